@@ -1,0 +1,1 @@
+//! The one write path: authorise, default, patch, admit, validate.

@@ -1,0 +1,1 @@
+//! Current objects, their indexes and typed views.

@@ -1,0 +1,1 @@
+//! Wires the parts into one cluster, live or virtual.

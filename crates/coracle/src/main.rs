@@ -1,0 +1,3 @@
+//! A whole Kubernetes cluster in one binary.
+
+fn main() {}

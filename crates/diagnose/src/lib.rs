@@ -1,0 +1,1 @@
+//! Snapshots of clusters, and the checks made on them.

@@ -1,0 +1,1 @@
+//! Instance groups, their providers and the autoscaler.

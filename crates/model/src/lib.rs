@@ -1,0 +1,1 @@
+//! Objects, selectors, quantities, schema facts, coracle's own kinds and the clock.

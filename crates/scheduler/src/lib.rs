@@ -1,0 +1,1 @@
+//! A pure placement core, and the loop around it.

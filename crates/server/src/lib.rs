@@ -1,0 +1,1 @@
+//! HTTP: TLS, authentication, codecs, discovery, OpenAPI, tables and streams.

@@ -1,0 +1,1 @@
+//! Revisions, compare-and-swap, watches and compaction, in memory or on SQLite.

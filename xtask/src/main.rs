@@ -1,0 +1,3 @@
+//! The generator, the interop suites and the benchmarks.
+
+fn main() {}
