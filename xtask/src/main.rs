@@ -1,3 +1,24 @@
 //! The generator, the interop suites and the benchmarks.
 
-fn main() {}
+mod client;
+mod poll;
+mod upstream;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Development tasks for coracle.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Runs upstream Kubernetes on loopback until interrupted, to ask it how it behaves
+    Upstream(upstream::Args),
+}
+
+// One thread: the servers under test need the other cores.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Upstream(args) => upstream::run(args).await,
+    }
+}

@@ -1,0 +1,129 @@
+//! A lean HTTPS client for an API server, in which the caller decides how many connections there are.
+
+mod kubeconfig;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use http::{HeaderValue, Method, Request, Response, header};
+use http_body_util::{BodyExt, Full};
+use hyper::{body::Incoming, client::conn::http1};
+use hyper_util::rt::TokioIo;
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+};
+use tokio::{net::TcpStream, time::timeout};
+use tokio_rustls::TlsConnector;
+
+use kubeconfig::{Access, Identity};
+
+const JSON: &str = "application/json";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A server's address, and the credentials for it.
+#[derive(Clone)]
+pub struct Client {
+    address: String,
+    name: ServerName<'static>,
+    tls: TlsConnector,
+    authorization: Option<HeaderValue>,
+}
+
+impl Client {
+    /// The client of a kubeconfig's current context.
+    pub fn from_kubeconfig(path: &Path) -> Result<Self> {
+        Access::read(path).and_then(Self::new).with_context(|| format!("reading {}", path.display()))
+    }
+
+    fn new(access: Access) -> Result<Self> {
+        let mut roots = RootCertStore::empty();
+        for certificate in CertificateDer::pem_slice_iter(&access.authority) {
+            roots.add(certificate?)?;
+        }
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, which loopback does not need")]
+        let provider = rustls::crypto::ring::default_provider();
+        let builder = ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
+        let (config, authorization) = match access.identity {
+            Identity::Token(token) => (builder.with_no_client_auth(), Some(format!("Bearer {token}").try_into()?)),
+            Identity::Certificate { chain, key } => {
+                let chain = CertificateDer::pem_slice_iter(&chain).collect::<Result<_, _>>()?;
+                (builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(&key)?)?, None)
+            }
+        };
+        let host = access.server.host().context("the server's URL has no host")?;
+        Ok(Self {
+            address: format!("{host}:{}", access.server.port_u16().unwrap_or(443)),
+            name: host.to_owned().try_into()?,
+            tls: Arc::new(config).into(),
+            authorization,
+        })
+    }
+
+    /// Opens a TLS connection, which carries one HTTP/1.1 request at a time.
+    pub async fn connect(&self) -> Result<Connection> {
+        let open = async {
+            let socket = TcpStream::connect(&self.address).await?;
+            socket.set_nodelay(true)?;
+            let stream = self.tls.connect(self.name.clone(), socket).await?;
+            anyhow::Ok(http1::handshake(TokioIo::new(stream)).await?)
+        };
+        let (sender, driver) =
+            timeout(PATIENCE, open).await?.with_context(|| format!("connecting to {}", self.address))?;
+        // A failure of the connection also fails the request on it, which reports it.
+        tokio::spawn(driver);
+        Ok(Connection { sender, host: self.address.as_str().try_into()?, authorization: self.authorization.clone() })
+    }
+}
+
+/// One open connection.
+pub struct Connection {
+    sender: http1::SendRequest<Full<Bytes>>,
+    host: HeaderValue,
+    authorization: Option<HeaderValue>,
+}
+
+impl Connection {
+    /// Gets `path` as JSON. A status other than 2xx is an error.
+    pub async fn get(&mut self, path: &str) -> Result<Bytes> {
+        self.call(Method::GET, path, JSON, Bytes::new()).await
+    }
+
+    /// Sends a request and reads its whole reply. A status other than 2xx is an error.
+    pub async fn call(&mut self, method: Method, path: &str, media_type: &'static str, body: Bytes) -> Result<Bytes> {
+        let (head, body) = self.send(method.clone(), path, media_type, body).await?.into_parts();
+        let body = timeout(PATIENCE, body.collect()).await??.to_bytes();
+        ensure!(head.status.is_success(), "{method} {path}: {}: {}", head.status, String::from_utf8_lossy(&body));
+        Ok(body)
+    }
+
+    /// Sends a request, with `media_type` as the type of both bodies, and returns once the reply's head is here.
+    pub async fn send(
+        &mut self,
+        method: Method,
+        path: &str,
+        media_type: &'static str,
+        body: Bytes,
+    ) -> Result<Response<Incoming>> {
+        let media_type = HeaderValue::from_static(media_type);
+        let mut request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::HOST, &self.host)
+            .header(header::USER_AGENT, HeaderValue::from_static("xtask"))
+            .header(header::ACCEPT, &media_type)
+            .header(header::CONTENT_TYPE, media_type);
+        if let Some(authorization) = &self.authorization {
+            request = request.header(header::AUTHORIZATION, authorization);
+        }
+        let request = request.body(Full::new(body))?;
+        let exchange = async {
+            self.sender.ready().await?;
+            self.sender.send_request(request).await
+        };
+        timeout(PATIENCE, exchange).await?.with_context(|| format!("requesting {path}"))
+    }
+}
