@@ -1,1 +1,24 @@
 //! Objects, selectors, quantities, schema facts, coracle's own kinds and the clock.
+
+pub mod json;
+mod key;
+mod labels;
+mod meta;
+pub mod names;
+mod object;
+mod quantity;
+pub mod selector;
+pub mod time;
+pub mod views;
+pub mod world;
+pub mod yaml;
+
+pub use key::{Key, Resource};
+pub use labels::Labels;
+pub use meta::{Meta, OwnerReference};
+pub use object::{MalformedObject, Object, Revision};
+pub use quantity::{Quantity, QuantityError, QuantityFormat};
+pub use world::World;
+
+/// An immutable string that is cheap to clone.
+pub type Text = smol_str::SmolStr;
