@@ -1,6 +1,7 @@
 //! The generator, the interop suites and the benchmarks.
 
 mod client;
+mod generate;
 mod poll;
 mod upstream;
 
@@ -11,6 +12,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Rewrites the schema table and the default RBAC policy from upstream
+    Generate,
     /// Runs upstream Kubernetes on loopback until interrupted, to ask it how it behaves
     Upstream(upstream::Args),
 }
@@ -19,6 +22,7 @@ enum Task {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     match Task::parse() {
+        Task::Generate => generate::run().await,
         Task::Upstream(args) => upstream::run(args).await,
     }
 }

@@ -7,6 +7,7 @@ mod meta;
 pub mod names;
 mod object;
 mod quantity;
+pub mod schema;
 pub mod selector;
 pub mod time;
 pub mod views;
