@@ -4,3 +4,9 @@ pub mod bootstrap_policy;
 pub mod patch {
     pub mod strategic;
 }
+mod error;
+pub mod kind;
+pub mod kinds;
+pub mod validation;
+
+pub use error::{ApiError, Reason, Result};

@@ -1,0 +1,148 @@
+//! A refused request, in the shape of upstream's `Status`.
+
+use std::fmt::Display;
+
+use coracle_model::json::Json;
+use coracle_model::{Key, Resource};
+use serde_json::{Value, json};
+
+use crate::validation::FieldError;
+
+pub type Result<T, E = ApiError> = std::result::Result<T, E>;
+
+/// The `reason` of a Status. Clients match on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    BadRequest,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    NotAcceptable,
+    AlreadyExists,
+    Conflict,
+    Expired,
+    RequestEntityTooLarge,
+    UnsupportedMediaType,
+    Invalid,
+    TooManyRequests,
+    InternalError,
+    ServiceUnavailable,
+    Timeout,
+}
+
+impl Reason {
+    pub fn code(self) -> u16 {
+        match self {
+            Self::BadRequest => 400,
+            Self::Unauthorized => 401,
+            Self::Forbidden => 403,
+            Self::NotFound => 404,
+            Self::MethodNotAllowed => 405,
+            Self::NotAcceptable => 406,
+            Self::AlreadyExists | Self::Conflict => 409,
+            Self::Expired => 410,
+            Self::RequestEntityTooLarge => 413,
+            Self::UnsupportedMediaType => 415,
+            Self::Invalid => 422,
+            Self::TooManyRequests => 429,
+            Self::InternalError => 500,
+            Self::ServiceUnavailable => 503,
+            Self::Timeout => 504,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    pub reason: Reason,
+    pub message: String,
+    /// The Status's `details`, or null.
+    pub details: Value,
+}
+
+/// An `Invalid` message lists no more than this. Its causes list all.
+const MAX_ERRORS_IN_MESSAGE: usize = 100;
+
+impl ApiError {
+    pub fn new(reason: Reason, message: impl Display) -> Self {
+        Self { reason, message: message.to_string(), details: Value::Null }
+    }
+
+    pub fn bad_request(message: impl Display) -> Self {
+        Self::new(Reason::BadRequest, message)
+    }
+
+    pub fn internal(cause: impl Display) -> Self {
+        Self::new(Reason::InternalError, format_args!("Internal error occurred: {cause}"))
+    }
+
+    pub fn not_found(key: &Key) -> Self {
+        Self::new(Reason::NotFound, format_args!("{} {:?} not found", key.resource, key.name)).about(key)
+    }
+
+    pub fn already_exists(key: &Key) -> Self {
+        Self::new(Reason::AlreadyExists, format_args!("{} {:?} already exists", key.resource, key.name)).about(key)
+    }
+
+    pub fn conflict(key: &Key, cause: impl Display) -> Self {
+        let Key { resource, name, .. } = key;
+        Self::new(Reason::Conflict, format_args!("Operation cannot be fulfilled on {resource} {name:?}: {cause}"))
+            .about(key)
+    }
+
+    /// `name` is empty for a whole collection.
+    pub fn forbidden(resource: impl Display, name: &str, cause: impl Display) -> Self {
+        let resource = resource.to_string();
+        let subject = if name.is_empty() { resource.clone() } else { format!("{resource} {name:?}") };
+        let (plural, group) = resource.split_once('.').unwrap_or((&resource, ""));
+        Self::new(Reason::Forbidden, format_args!("{subject} is forbidden: {cause}")).naming(group, plural, name)
+    }
+
+    pub fn invalid(group: &str, kind: &str, name: &str, errors: &[FieldError]) -> Self {
+        let mut listed: Vec<String> = Vec::new();
+        for text in errors.iter().take(MAX_ERRORS_IN_MESSAGE).map(FieldError::to_string) {
+            if !listed.contains(&text) {
+                listed.push(text);
+            }
+        }
+        let summary = if listed.len() == 1 { listed.concat() } else { format!("[{}]", listed.join(", ")) };
+        let dot = if group.is_empty() { "" } else { "." };
+        let refusal = Self::new(Reason::Invalid, format_args!("{kind}{dot}{group} {name:?} is invalid: {summary}"));
+        errors.iter().fold(refusal.naming(group, kind, name), |refusal, error| {
+            refusal.with_cause(error.fault.reason(), &error.message(), &error.field)
+        })
+    }
+
+    pub fn with_cause(mut self, reason: &str, message: &str, field: &str) -> Self {
+        let mut cause = json!({"reason": reason, "message": message});
+        cause.set("field", Some(field).filter(|field| !field.is_empty()));
+        self.details.push_to("causes", cause);
+        self
+    }
+
+    fn about(self, key: &Key) -> Self {
+        self.naming(key.resource.group(), Resource::plural(key.resource), &key.name)
+    }
+
+    fn naming(mut self, group: &str, kind: &str, name: &str) -> Self {
+        for (member, text) in [("group", group), ("kind", kind), ("name", name)] {
+            self.details.set(member, Some(text).filter(|text| !text.is_empty()));
+        }
+        self
+    }
+
+    pub fn has_cause(&self, reason: &str) -> bool {
+        self.details["causes"].items().iter().any(|cause| cause["reason"] == reason)
+    }
+
+    pub fn to_status(&self) -> Value {
+        let mut status = json!({
+            "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+            "message": self.message, "reason": format!("{:?}", self.reason), "code": self.reason.code(),
+        });
+        status.set("details", self.details.clone());
+        status
+    }
+}

@@ -1,0 +1,8 @@
+//! What every kind's validation is made of.
+
+mod field;
+mod field_error;
+pub mod metadata;
+
+pub use field::{Field, Findings};
+pub use field_error::{Fault, FieldError};

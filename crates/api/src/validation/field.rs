@@ -1,0 +1,234 @@
+//! A cursor over an object that knows its own path, so that a rule can blame a field in one call.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::ops::{Deref, RangeInclusive};
+
+use coracle_model::Text;
+use coracle_model::json::Json;
+use coracle_model::names::Problems;
+use serde_json::Value;
+
+use super::{Fault, FieldError};
+
+/// Past this many errors the rest are dropped, which bounds the reply to a huge, wholly wrong object.
+const MAX_ERRORS: usize = 1000;
+
+enum Step {
+    Member(&'static str),
+    Index(usize),
+    Key(Text),
+}
+
+/// Collects the errors of one validation. Paths are kept as links, and spelled out only for an error.
+#[derive(Default)]
+pub struct Findings {
+    steps: RefCell<Vec<(Option<usize>, Step)>>,
+    errors: RefCell<Vec<FieldError>>,
+}
+
+impl Findings {
+    /// The errors that `rules` finds in `value`.
+    pub fn of(value: &Value, rules: impl FnOnce(Field)) -> Vec<FieldError> {
+        let findings = Self { steps: Vec::with_capacity(256).into(), ..Self::default() };
+        rules(Field { value, findings: &findings, step: None });
+        findings.errors.into_inner()
+    }
+}
+
+/// Dereferences to its value, which is null where the field is absent: `field.text()`, `field.is_null()`.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub value: &'a Value,
+    findings: &'a Findings,
+    step: Option<usize>,
+}
+
+impl Deref for Field<'_> {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        self.value
+    }
+}
+
+impl<'a> Field<'a> {
+    pub fn get(self, member: &'static str) -> Self {
+        self.descend(Step::Member(member), &self.value[member])
+    }
+
+    /// The member, unless it is absent or null.
+    pub fn optional(self, member: &'static str) -> Option<Self> {
+        (!self.value[member].is_null()).then(|| self.get(member))
+    }
+
+    pub fn index(self, index: usize) -> Self {
+        self.descend(Step::Index(index), &self.value[index])
+    }
+
+    /// An entry of a map, blamed as `map[key]`.
+    pub fn key(self, key: &str) -> Self {
+        self.descend(Step::Key(key.into()), &self.value[key])
+    }
+
+    pub fn each(self) -> impl Iterator<Item = Self> {
+        (0..self.value.items().len()).map(move |index| self.index(index))
+    }
+
+    pub fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
+        self.value.members().map(move |(key, _)| (key.as_str(), self.key(key)))
+    }
+
+    /// This path with another value, for where upstream blames a path that is not the value's own.
+    pub fn showing(self, value: &'a Value) -> Self {
+        Self { value, ..self }
+    }
+
+    /// The string, borrowed for as long as the object. Empty where there is none.
+    pub fn text(self) -> &'a str {
+        self.value.text()
+    }
+
+    fn descend(self, step: Step, value: &'a Value) -> Self {
+        let mut steps = self.findings.steps.borrow_mut();
+        steps.push((self.step, step));
+        Self { value, findings: self.findings, step: Some(steps.len() - 1) }
+    }
+
+    pub fn path(self) -> String {
+        let steps = self.findings.steps.borrow();
+        let links = std::iter::successors(self.step.map(|last| &steps[last]), |(parent, _)| Some(&steps[(*parent)?]));
+        let mut parts: Vec<String> = links
+            .map(|(parent, step)| match step {
+                Step::Member(name) if parent.is_none() => (*name).to_owned(),
+                Step::Member(name) => format!(".{name}"),
+                Step::Index(index) => format!("[{index}]"),
+                Step::Key(key) => format!("[{key}]"),
+            })
+            .collect();
+        parts.reverse();
+        parts.concat()
+    }
+
+    /// How many errors the whole validation has found so far.
+    pub fn error_count(self) -> usize {
+        self.findings.errors.borrow().len()
+    }
+
+    pub fn report(self, fault: Fault, value: Option<Value>, detail: impl Display) {
+        if self.error_count() < MAX_ERRORS {
+            let error = FieldError { field: self.path(), fault, value, detail: detail.to_string() };
+            self.findings.errors.borrow_mut().push(error);
+        }
+    }
+
+    pub fn required(self, detail: impl Display) {
+        self.report(Fault::Required, None, detail);
+    }
+
+    pub fn forbidden(self, detail: impl Display) {
+        self.report(Fault::Forbidden, None, detail);
+    }
+
+    pub fn invalid(self, detail: impl Display) {
+        self.invalid_value(self.value.clone(), detail);
+    }
+
+    pub fn invalid_value(self, value: impl Into<Value>, detail: impl Display) {
+        self.report(Fault::Invalid, Some(value.into()), detail);
+    }
+
+    pub fn duplicate(self) {
+        self.report(Fault::Duplicate, Some(self.value.clone()), "");
+    }
+
+    pub fn not_found(self) {
+        self.report(Fault::NotFound, Some(self.value.clone()), "");
+    }
+
+    pub fn too_long(self, max_bytes: usize) {
+        self.report(Fault::TooLong, None, format_args!("may not be more than {max_bytes} bytes"));
+    }
+
+    pub fn too_many(self, max_items: usize) {
+        let count = self.value.items().len().into();
+        self.report(Fault::TooMany, Some(count), format_args!("must have at most {max_items} items"));
+    }
+
+    pub fn not_supported(self, supported: &[&str]) {
+        let quoted: Vec<_> = supported.iter().map(|value| format!("{value:?}")).collect();
+        let detail = format!("supported values: {}", quoted.join(", "));
+        self.report(Fault::NotSupported, Some(self.text().into()), detail);
+    }
+
+    /// Blames a field that is absent or zero, and returns whether it was set.
+    pub fn must_be_set(self) -> bool {
+        let is_set = !self.value.is_zero();
+        if !is_set {
+            self.required("");
+        }
+        is_set
+    }
+
+    pub fn must_be_one_of(self, supported: &[&str]) {
+        if !supported.contains(&self.text()) {
+            self.not_supported(supported);
+        }
+    }
+
+    /// Blames the string once for each problem that a check of [`coracle_model::names`] finds.
+    pub fn must_pass(self, check: impl FnOnce(&str) -> Problems) {
+        self.text_must_pass(self.text(), check);
+    }
+
+    /// [`Self::must_pass`] for a text that is not the field's value, such as a key.
+    pub fn text_must_pass(self, text: &str, check: impl FnOnce(&str) -> Problems) {
+        check(text).into_iter().for_each(|problem| self.invalid_value(text, problem));
+    }
+
+    pub fn must_not_be_negative(self) {
+        if self.int() < 0 {
+            self.invalid("must be greater than or equal to 0");
+        }
+    }
+
+    pub fn must_be_within(self, range: RangeInclusive<i64>) {
+        if !range.contains(&self.int()) {
+            self.invalid_value(
+                self.int(),
+                format_args!("must be between {} and {}, inclusive", range.start(), range.end()),
+            );
+        }
+    }
+
+    pub fn must_equal(self, old: &Value) {
+        if self.value != old {
+            self.invalid("field is immutable");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn errors_spell_out_their_path() {
+        let pod = json!({"spec": {"containers": [{"limits": {"cpu": -1}}]}});
+        let errors = Findings::of(&pod, |pod| {
+            for container in pod.get("spec").get("containers").each() {
+                container.get("image").must_be_set();
+                container.get("limits").entries().for_each(|(_, limit)| limit.must_not_be_negative());
+            }
+        });
+        assert_eq!(
+            errors.iter().map(FieldError::to_string).collect::<Vec<_>>(),
+            [
+                "spec.containers[0].image: Required value",
+                "spec.containers[0].limits[cpu]: Invalid value: -1: must be greater than or equal to 0"
+            ]
+        );
+    }
+}

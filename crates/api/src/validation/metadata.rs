@@ -1,0 +1,119 @@
+//! The rules of object metadata, labels and label selectors, which all kinds share.
+
+use coracle_model::json::Json;
+use coracle_model::names::{self, Problems};
+use serde_json::Value;
+
+use super::Field;
+
+const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+
+pub fn object(metadata: Field, namespaced: bool, name_rule: impl Fn(&str) -> Problems) {
+    if let Some(prefix) = metadata.optional("generateName") {
+        // A suffix will follow, so a trailing dash is fine.
+        prefix
+            .must_pass(|prefix| name_rule(&prefix.strip_suffix('-').map_or(prefix.into(), |stem| format!("{stem}a"))));
+    }
+    match metadata.get("name") {
+        name if name.is_zero() => name.required("name or generateName is required"),
+        name => name.must_pass(name_rule),
+    }
+    let namespace = metadata.get("namespace");
+    if namespaced && namespace.must_be_set() {
+        namespace.must_pass(names::dns_label);
+    }
+    metadata.get("generation").must_not_be_negative();
+    labels(metadata.get("labels"));
+    annotations(metadata.get("annotations"));
+    owner_references(metadata.get("ownerReferences"));
+    finalizers(metadata.get("finalizers"));
+}
+
+pub fn update(metadata: Field, old: &Value) {
+    if !old["deletionTimestamp"].is_null() {
+        let known = old["finalizers"].items();
+        let added: Vec<_> =
+            metadata["finalizers"].items().iter().filter(|name| !known.contains(name)).map(Json::text).collect();
+        if !added.is_empty() {
+            metadata.get("finalizers").forbidden(format_args!(
+                "no new finalizers can be added if the object is being deleted, found new finalizers []string{{{}}}",
+                added.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ")
+            ));
+        }
+    }
+    for member in ["uid", "deletionTimestamp", "deletionGracePeriodSeconds"] {
+        metadata.get(member).must_equal(&old[member]);
+    }
+}
+
+pub fn labels(labels: Field) {
+    for (key, value) in labels.value.members() {
+        labels.text_must_pass(key, names::qualified_name);
+        labels.text_must_pass(value.text(), names::label_value);
+    }
+}
+
+pub fn annotations(annotations: Field) {
+    let mut size = 0;
+    for (key, value) in annotations.value.members() {
+        annotations.text_must_pass(key, |key| names::qualified_name(&key.to_lowercase()));
+        size += key.len() + value.text().len();
+    }
+    if size > MAX_ANNOTATION_BYTES {
+        annotations.too_long(MAX_ANNOTATION_BYTES);
+    }
+}
+
+pub fn label_selector(selector: Field) {
+    labels(selector.get("matchLabels"));
+    for expression in selector.get("matchExpressions").each() {
+        let (operator, values) = (expression.get("operator"), expression.get("values"));
+        match (operator.text(), values.is_zero()) {
+            ("In" | "NotIn", true) => values.required("must be specified when `operator` is 'In' or 'NotIn'"),
+            ("Exists" | "DoesNotExist", false) => {
+                values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'");
+            }
+            ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => {}
+            _ => operator.invalid("not a valid selector operator"),
+        }
+        expression.get("key").must_pass(names::qualified_name);
+        values.each().for_each(|value| value.must_pass(names::label_value));
+    }
+}
+
+fn owner_references(references: Field) {
+    let mut controller = None;
+    for reference in references.value.items() {
+        // Upstream blames these without the reference's index.
+        let owner = references.showing(reference);
+        let api_version = owner.get("apiVersion");
+        if api_version.is_zero() || api_version.text().ends_with('/') || api_version.text().matches('/').count() > 1 {
+            api_version.invalid("version must not be empty");
+        }
+        for member in ["kind", "name", "uid"].map(|member| owner.get(member)) {
+            if member.is_zero() {
+                member.invalid("must not be empty");
+            }
+        }
+        if api_version.text() == "v1" && reference["kind"] == "Event" {
+            owner.invalid("/v1, Kind=Event is disallowed from being an owner");
+        }
+        if reference["controller"].is_true() {
+            let name = format!("{}/{}", reference["kind"].text(), reference["name"].text());
+            match &controller {
+                None => controller = Some(name),
+                Some(first) => references.invalid(format_args!(
+                    "Only one reference can have Controller set to true. Found \"true\" in references for {first} and {name}"
+                )),
+            }
+        }
+    }
+}
+
+fn finalizers(finalizers: Field) {
+    let names = finalizers.value.items();
+    names.iter().for_each(|name| finalizers.text_must_pass(name.text(), names::qualified_name));
+    if ["orphan", "foregroundDeletion"].iter().all(|policy| names.iter().any(|name| name == policy)) {
+        finalizers.invalid("finalizer orphan and foregroundDeletion cannot be both set");
+    }
+}
