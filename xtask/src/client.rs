@@ -19,12 +19,13 @@ use tokio_rustls::TlsConnector;
 
 use kubeconfig::{Access, Identity};
 
-const JSON: &str = "application/json";
+pub const JSON: &str = "application/json";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A server's address, and the credentials for it.
 #[derive(Clone)]
 pub struct Client {
+    access: Access,
     address: String,
     name: ServerName<'static>,
     tls: TlsConnector,
@@ -37,6 +38,11 @@ impl Client {
         Access::read(path).and_then(Self::new).with_context(|| format!("reading {}", path.display()))
     }
 
+    /// A client of the same server that has this token and no other credential.
+    pub fn with_token(&self, token: String) -> Result<Self> {
+        Self::new(Access { identity: Identity::Token(token), ..self.access.clone() })
+    }
+
     fn new(access: Access) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         for certificate in CertificateDer::pem_slice_iter(&access.authority) {
@@ -47,11 +53,11 @@ impl Client {
         let builder = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots);
-        let (config, authorization) = match access.identity {
+        let (config, authorization) = match &access.identity {
             Identity::Token(token) => (builder.with_no_client_auth(), Some(format!("Bearer {token}").try_into()?)),
             Identity::Certificate { chain, key } => {
-                let chain = CertificateDer::pem_slice_iter(&chain).collect::<Result<_, _>>()?;
-                (builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(&key)?)?, None)
+                let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>()?;
+                (builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(key)?)?, None)
             }
         };
         let host = access.server.host().context("the server's URL has no host")?;
@@ -60,6 +66,7 @@ impl Client {
             name: host.to_owned().try_into()?,
             tls: Arc::new(config).into(),
             authorization,
+            access,
         })
     }
 
@@ -90,6 +97,11 @@ impl Connection {
     /// Gets `path` as JSON. A status other than 2xx is an error.
     pub async fn get(&mut self, path: &str) -> Result<Bytes> {
         self.call(Method::GET, path, JSON, Bytes::new()).await
+    }
+
+    /// Posts JSON. A status other than 2xx is an error.
+    pub async fn post(&mut self, path: &str, json: String) -> Result<Bytes> {
+        self.call(Method::POST, path, JSON, json.into()).await
     }
 
     /// Sends a request and reads its whole reply. A status other than 2xx is an error.

@@ -1,19 +1,28 @@
 //! The generator, the interop suites and the benchmarks.
 
+mod bench;
+mod cargo;
 mod client;
 mod generate;
+mod interop;
 mod poll;
+mod process;
+mod sandbox;
 mod upstream;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Parser;
 
 /// Development tasks for coracle.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Measures coracle beside upstream Kubernetes
+    Bench(bench::Args),
     /// Rewrites the schema table and the default RBAC policy from upstream
     Generate,
+    /// Tests coracle with the real kubectl
+    Interop(interop::Args),
     /// Runs upstream Kubernetes on loopback until interrupted, to ask it how it behaves
     Upstream(upstream::Args),
 }
@@ -21,8 +30,19 @@ enum Task {
 // One thread: the servers under test need the other cores.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    match Task::parse() {
+    // Dropping the task stops its clusters, which would outlive a plain exit.
+    tokio::select! {
+        biased;
+        _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
+        outcome = run(Task::parse()) => outcome,
+    }
+}
+
+async fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Bench(args) => bench::run(args).await,
         Task::Generate => generate::run().await,
+        Task::Interop(args) => interop::run(args).await,
         Task::Upstream(args) => upstream::run(args).await,
     }
 }

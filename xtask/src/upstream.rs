@@ -2,11 +2,11 @@
 
 mod binaries;
 mod credentials;
-mod process;
 
 use std::{
     net::TcpListener,
-    path::PathBuf,
+    path::{Path, PathBuf},
+    process::Command,
     time::{Duration, Instant},
 };
 
@@ -15,9 +15,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
-use crate::{client::Client, poll};
+use crate::{client::Client, poll, process::Process};
 pub use binaries::Binaries;
-use process::Process;
 
 const START_LIMIT: Duration = Duration::from_secs(120);
 
@@ -37,7 +36,7 @@ pub async fn run(args: Args) -> Result<()> {
     let version: Value = serde_json::from_slice(&upstream.client.connect().await?.get("/version").await?)?;
     eprintln!("Kubernetes {} was ready in {:.1?}; Ctrl-C stops it", version["gitVersion"], upstream.start_time);
     println!("{} --kubeconfig {}", binaries.path("kubectl").display(), upstream.kubeconfig().display());
-    Ok(tokio::signal::ctrl_c().await?)
+    std::future::pending().await
 }
 
 /// A new upstream cluster with its rate limits lifted. Dropping it kills its processes and removes its data.
@@ -61,10 +60,10 @@ impl Upstream {
         let client = Client::from_kubeconfig(&folder.path().join(credentials::KUBECONFIG))?;
 
         let started = Instant::now();
-        let mut etcd = Process::spawn(binaries, "etcd", folder.path(), &etcd_flags(etcd_port, peer_port))?;
+        let mut etcd = spawn(binaries, "etcd", folder.path(), &etcd_flags(etcd_port, peer_port))?;
         // An API server that finds no etcd backs off for a second, which would count against it.
         wait_for(&mut etcd, async || Ok(TcpStream::connect(("127.0.0.1", etcd_port)).await.map(drop)?)).await?;
-        let mut api = Process::spawn(binaries, "kube-apiserver", folder.path(), &api_flags(etcd_port, api_port))?;
+        let mut api = spawn(binaries, "kube-apiserver", folder.path(), &api_flags(etcd_port, api_port))?;
         wait_for(&mut api, async || client.connect().await?.get("/readyz").await.map(drop)).await?;
         let start_time = started.elapsed();
 
@@ -84,9 +83,13 @@ impl Upstream {
             credentials::SIGNING_KEY
         );
         for (name, flags) in [("kube-scheduler", &shared), ("kube-controller-manager", &controllers)] {
-            self.processes.push(Process::spawn(&self.binaries, name, self.folder.path(), flags)?);
+            self.processes.push(spawn(&self.binaries, name, self.folder.path(), flags)?);
         }
         Ok(())
+    }
+
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.processes.iter().map(Process::id).collect()
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
@@ -94,9 +97,14 @@ impl Upstream {
     }
 }
 
+/// Runs `name` in `folder`, so that `flags`, which white space separates, can name files there.
+fn spawn(binaries: &Binaries, name: &str, folder: &Path, flags: &str) -> Result<Process> {
+    Process::spawn(Command::new(binaries.path(name)).args(flags.split_whitespace()), folder)
+}
+
 /// Waits until `probe` passes, and no longer than `process` lives.
 async fn wait_for(process: &mut Process, probe: impl AsyncFn() -> Result<()>) -> Result<()> {
-    let outcome = poll::until(START_LIMIT, async || match process.ensure_running() {
+    let outcome = poll::until(START_LIMIT, Duration::from_millis(20), async || match process.ensure_running() {
         Ok(()) => probe().await.map(Ok),
         Err(exit) => Ok(Err(exit)),
     });

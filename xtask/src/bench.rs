@@ -1,0 +1,126 @@
+//! `cargo xtask bench`: the same work given to coracle and to upstream, in one run.
+
+mod binding;
+mod load;
+mod server;
+mod table;
+mod writes;
+
+use std::{env, os::unix::process::CommandExt, path::PathBuf, process::Command, time::Duration};
+
+use anyhow::{Context, Result};
+use clap::{ValueEnum, value_parser};
+
+use crate::{cargo, upstream::Binaries};
+use server::{Nodes, Program};
+use table::{Figures, Row};
+
+#[derive(clap::Args)]
+#[command(after_help = "Both sides keep their data in $TMPDIR. On a tmpfs no write is durable: point it at a disk.")]
+pub struct Args {
+    /// The work to measure [default: all]
+    #[arg(value_enum)]
+    work: Vec<Work>,
+    /// Measure one side only
+    #[arg(long, value_enum, value_name = "SIDE")]
+    only: Option<Side>,
+    /// Measure this coracle, instead of building one
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+    /// How many starts to take the median of
+    #[arg(long, default_value_t = 5, value_parser = value_parser!(u32).range(1..=1_000))]
+    starts: u32,
+    /// How many Node objects to schedule to
+    #[arg(long, default_value_t = 1_000, value_parser = value_parser!(u32).range(1..=10_000))]
+    nodes: u32,
+    /// How many pods to bind
+    #[arg(long, default_value_t = 5_000, value_parser = value_parser!(u32).range(1..=200_000))]
+    pods: u32,
+    /// How many ConfigMaps to create
+    #[arg(long, default_value_t = 20_000, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    writes: u32,
+    /// How long a new cluster rests before it is measured, so that its start does not count twice
+    #[arg(long, default_value_t = 10, value_name = "SECONDS")]
+    rest: u16,
+    /// Skip the release build of the load generator, which then understates a fast server
+    #[arg(long)]
+    unoptimised: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Work {
+    /// Start until ready
+    Start,
+    /// Memory at rest
+    Idle,
+    /// Binding the pods of a Deployment, and memory after that
+    Bind,
+    /// Durable creates
+    Write,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Side {
+    Coracle,
+    Upstream,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    if cfg!(debug_assertions) && !args.unoptimised {
+        // The flag ends the recursion even where the release profile keeps debug assertions.
+        let error =
+            Command::new(cargo::program("xtask", "release")?).args(env::args_os().skip(1)).arg("--unoptimised").exec();
+        return Err(error).context("running the optimised load generator");
+    }
+    binding::ensure_room(args.nodes, args.pods)?;
+    let (mut coracle, mut upstream) = (Figures::new(), Figures::new());
+    if args.only != Some(Side::Upstream) {
+        let binary = args.binary.clone().map_or_else(|| cargo::program("coracle", "release"), Ok)?;
+        coracle = measure(&Program::Coracle(binary), &args).await.context("measuring coracle")?;
+    }
+    if args.only != Some(Side::Coracle) {
+        let program = Program::Upstream(Binaries::find_or_install()?);
+        upstream = measure(&program, &args).await.context("measuring upstream")?;
+    }
+    print!("{}", table::render(&coracle, &upstream, &args)?);
+    Ok(())
+}
+
+/// Gives each piece of work a new cluster, and runs one cluster at a time.
+async fn measure(program: &Program, args: &Args) -> Result<Figures> {
+    let wanted = |work| args.work.is_empty() || args.work.contains(&work);
+    let rested = async |nodes| {
+        let server = program.start(nodes).await?;
+        tokio::time::sleep(Duration::from_secs(args.rest.into())).await;
+        anyhow::Ok(server)
+    };
+    let mut figures = Figures::new();
+    let mut record = |row: Row, value: f64| {
+        eprintln!("{program}: {}: {}", row.title(args), row.show(value));
+        figures.insert(row, value);
+    };
+    if wanted(Work::Start) {
+        let mut times = Vec::new();
+        for _ in 0..args.starts {
+            times.push(program.time_start().await?);
+        }
+        times.sort();
+        record(Row::Start, times[times.len() / 2].as_secs_f64() * 1e3);
+    }
+    if wanted(Work::Idle) {
+        let server = rested(Nodes::Default).await?;
+        record(Row::IdleMemory, server.resident_megabytes()?);
+    }
+    if wanted(Work::Bind) {
+        let server = rested(Nodes::None).await?;
+        let time = binding::time(&server.client()?, args.nodes, args.pods).await?;
+        record(Row::Binding, f64::from(args.pods) / time.as_secs_f64());
+        record(Row::LoadedMemory, server.resident_megabytes()?);
+    }
+    if wanted(Work::Write) {
+        let server = rested(Nodes::Default).await?;
+        let time = writes::time(&server.client()?, args.writes).await?;
+        record(Row::Writes, f64::from(args.writes) / time.as_secs_f64());
+    }
+    Ok(figures)
+}

@@ -1,0 +1,108 @@
+//! The benchmark's rows, their targets, and the table that compares the two sides.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::Write,
+};
+
+use anyhow::Result;
+use tabwriter::TabWriter;
+
+use super::{Args, writes};
+
+/// What one side measured, in each row's unit.
+pub type Figures = BTreeMap<Row, f64>;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Row {
+    Start,
+    IdleMemory,
+    Binding,
+    LoadedMemory,
+    Writes,
+}
+
+impl Row {
+    pub fn title(self, args: &Args) -> String {
+        match self {
+            Self::Start => format!("Start until ready, median of {}", args.starts),
+            Self::IdleMemory => "Memory, idle".to_owned(),
+            Self::Binding => format!("Binding {} pods on {} nodes", args.pods, args.nodes),
+            Self::LoadedMemory => "Memory after that".to_owned(),
+            Self::Writes => format!("{} durable creates of 1 KB, {} connections", args.writes, writes::CONNECTIONS),
+        }
+    }
+
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::Start => format!("{value:.0} ms"),
+            Self::IdleMemory | Self::LoadedMemory => format!("{value:.0} MB"),
+            Self::Binding => format!("{value:.0} pods/s"),
+            Self::Writes => format!("{value:.0} writes/s"),
+        }
+    }
+
+    /// How many times better coracle is.
+    fn ratio(self, coracle: f64, upstream: f64) -> f64 {
+        match self {
+            Self::Start | Self::IdleMemory | Self::LoadedMemory => upstream / coracle,
+            Self::Binding | Self::Writes => coracle / upstream,
+        }
+    }
+
+    fn target(self) -> Option<f64> {
+        match self {
+            Self::Start => Some(20.0),
+            Self::IdleMemory => Some(8.0),
+            Self::Binding => Some(10.0),
+            Self::LoadedMemory => None,
+            Self::Writes => Some(4.0),
+        }
+    }
+}
+
+pub fn render(coracle: &Figures, upstream: &Figures, args: &Args) -> Result<String> {
+    let mut table = TabWriter::new(Vec::new());
+    writeln!(table, "WORK\tCORACLE\tUPSTREAM\tBETTER BY\tTARGET")?;
+    let rows: BTreeSet<Row> = coracle.keys().chain(upstream.keys()).copied().collect();
+    for row in rows {
+        let (ours, theirs) = (coracle.get(&row).copied(), upstream.get(&row).copied());
+        let ratio = ours.zip(theirs).map(|(ours, theirs)| row.ratio(ours, theirs));
+        let verdict = |target| match ratio {
+            Some(ratio) if ratio >= target => format!("{target}x, met"),
+            Some(_) => format!("{target}x, MISSED"),
+            None => format!("{target}x"),
+        };
+        let cells = [
+            ours.map(|value| row.show(value)),
+            theirs.map(|value| row.show(value)),
+            ratio.map(|ratio| format!("{ratio:.1}x")),
+            row.target().map(verdict),
+        ];
+        writeln!(table, "{}\t{}", row.title(args), cells.map(|cell| cell.unwrap_or("-".to_owned())).join("\t"))?;
+    }
+    Ok(String::from_utf8(table.into_inner()?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn less_time_and_more_throughput_both_count_as_better() {
+        let defaults = Args::augment_args(Command::new("bench")).get_matches_from(["bench"]);
+        let coracle = Figures::from([(Row::Start, 100.0), (Row::LoadedMemory, 90.0), (Row::Writes, 3000.0)]);
+        let upstream = Figures::from([(Row::Start, 3000.0), (Row::Writes, 2000.0)]);
+        assert_eq!(
+            render(&coracle, &upstream, &Args::from_arg_matches(&defaults).unwrap()).unwrap(),
+            "\
+WORK                                           CORACLE        UPSTREAM       BETTER BY  TARGET
+Start until ready, median of 5                 100 ms         3000 ms        30.0x      20x, met
+Memory after that                              90 MB          -              -          -
+20000 durable creates of 1 KB, 64 connections  3000 writes/s  2000 writes/s  1.5x       4x, MISSED
+"
+        );
+    }
+}

@@ -1,0 +1,136 @@
+//! `cargo xtask interop`: named cases that drive the real kubectl, each against a new cluster.
+
+mod api;
+mod bad_input;
+mod expect;
+mod kubectl;
+mod lifecycle;
+mod shop;
+mod validation;
+mod workloads;
+
+use std::{
+    path::{Path, PathBuf},
+    time::Instant,
+};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::future::LocalBoxFuture;
+use tempfile::TempDir;
+
+use crate::{
+    cargo, poll,
+    sandbox::Sandbox,
+    upstream::{Binaries, Upstream},
+};
+use kubectl::Kubectl;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run the cases whose names contain this
+    #[arg(default_value = "", hide_default_value = true)]
+    filter: String,
+    /// Test this coracle, instead of building one
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+    /// Run the cases that need no nodes against upstream, to show that they expect the right thing
+    #[arg(long, conflicts_with = "binary")]
+    upstream: bool,
+}
+
+struct Case {
+    name: &'static str,
+    body: Body,
+}
+
+enum Body {
+    /// Holds for any Kubernetes control plane. The runner starts one.
+    Portable(for<'a> fn(&'a Kubectl) -> LocalBoxFuture<'a, Result<()>>),
+    /// Gets an empty sandbox, and starts coracle itself.
+    Coracle(for<'a> fn(&'a Sandbox, &'a Kubectl) -> LocalBoxFuture<'a, Result<()>>),
+}
+
+/// Lists async functions as cases named after them. One left out of its list is reported as dead code.
+macro_rules! cases {
+    (portable: $($function:ident),+ $(,)?) => {
+        &[$(super::Case {
+            name: concat!(module_path!(), "::", stringify!($function)),
+            body: super::Body::Portable(|kubectl| Box::pin($function(kubectl))),
+        }),+]
+    };
+    ($($function:ident),+ $(,)?) => {
+        &[$(super::Case {
+            name: concat!(module_path!(), "::", stringify!($function)),
+            body: super::Body::Coracle(|sandbox, kubectl| Box::pin($function(sandbox, kubectl))),
+        }),+]
+    };
+}
+use cases;
+
+impl Case {
+    fn short_name(&self) -> &'static str {
+        self.name.trim_start_matches(concat!(module_path!(), "::"))
+    }
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let all = [api::CASES, workloads::CASES, validation::CASES, lifecycle::CASES, bad_input::CASES];
+    let chosen = |case: &&Case| {
+        case.short_name().contains(&args.filter) && (!args.upstream || matches!(case.body, Body::Portable(_)))
+    };
+    let cases: Vec<_> = all.into_iter().flatten().filter(chosen).collect();
+    ensure!(!cases.is_empty(), "no case matches {:?}", args.filter);
+
+    let binaries = Binaries::find_or_install()?;
+    let binary =
+        if args.upstream { None } else { Some(args.binary.map_or_else(|| cargo::program("coracle", "dev"), Ok)?) };
+    let mut failed = 0;
+    for case in &cases {
+        let started = Instant::now();
+        let outcome = match &binary {
+            Some(binary) => on_coracle(&case.body, binary, &binaries).await,
+            None => on_upstream(&case.body, &binaries).await,
+        };
+        let verdict = if outcome.is_ok() { "ok  " } else { "FAIL" };
+        println!("{verdict} {} ({:.1} s)", case.short_name(), started.elapsed().as_secs_f64());
+        if let Err(error) = outcome {
+            failed += 1;
+            format!("{error:#}").lines().for_each(|line| println!("     {line}"));
+        }
+    }
+    println!("{} passed, {failed} failed", cases.len() - failed);
+    if failed > 0 {
+        // Every cluster is stopped by now, and an error's message would follow the closing line.
+        std::process::exit(1);
+    }
+    Ok(())
+}
+
+async fn on_coracle(body: &Body, binary: &Path, binaries: &Binaries) -> Result<()> {
+    let mut sandbox = Sandbox::new(binary)?;
+    let kubectl = Kubectl::new(binaries, sandbox.folder(), sandbox.cluster_file("kubeconfig"));
+    let outcome = match body {
+        Body::Portable(body) => {
+            async {
+                sandbox.up("").await?;
+                body(&kubectl).await
+            }
+            .await
+        }
+        Body::Coracle(body) => body(&sandbox, &kubectl).await,
+    };
+    if outcome.is_err() {
+        sandbox.keep();
+    }
+    outcome.with_context(|| format!("in {}", sandbox.folder().display()))
+}
+
+async fn on_upstream(body: &Body, binaries: &Binaries) -> Result<()> {
+    let Body::Portable(body) = body else { anyhow::bail!("this case needs coracle") };
+    let mut upstream = Upstream::start(binaries).await?;
+    upstream.start_scheduler_and_controllers()?;
+    let folder = TempDir::with_prefix("kubectl-")?;
+    let kubectl = Kubectl::new(binaries, folder.path(), upstream.kubeconfig());
+    poll::eventually(async || kubectl.run("get serviceaccount default").await).await?;
+    body(&kubectl).await
+}

@@ -1,0 +1,118 @@
+//! Starting, stopping and crashing.
+
+use std::{cell::RefCell, collections::BTreeSet, fs};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use super::{Case, cases, expect, kubectl::Kubectl, shop};
+use crate::{
+    poll,
+    sandbox::{CLUSTER, Sandbox},
+};
+
+pub(super) const CASES: &[Case] = cases![
+    up_returns_with_three_ready_nodes,
+    serve_runs_in_the_foreground,
+    down_then_up_keeps_every_object_and_uid,
+    down_with_delete_removes_the_cluster,
+    a_killed_server_keeps_every_acknowledged_write,
+];
+
+async fn up_returns_with_three_ready_nodes(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    expect::mentions(&sandbox.up("").await?, &["kubeconfig", "simulated"])?;
+    ensure!(fs::read_dir(sandbox.folder().join("home"))?.next().is_none(), "`up --dir` wrote in the home folder");
+    let readiness = r#"get nodes -o jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}"#;
+    kubectl.prints(readiness, "True True True").await
+}
+
+async fn serve_runs_in_the_foreground(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    let server = sandbox.spawn(&format!("serve --dir {CLUSTER}"))?;
+    // Without a kubeconfig, kubectl would try whatever listens on its default port.
+    poll::eventually(async || sandbox.client()).await?;
+    kubectl.soon_counts("nodes", 3).await?;
+    signal(server.id(), Signal::TERM)?;
+    server.finish().await?.success().map(drop)
+}
+
+async fn down_then_up_keeps_every_object_and_uid(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    shop::open(sandbox, kubectl).await?;
+    kubectl.run("create secret generic password --from-literal key=value").await?;
+    let kinds = kubectl.run("api-resources --verbs list -o name").await?;
+    // A restart may add events.
+    let kinds: Vec<_> = kinds.lines().filter(|kind| !kind.starts_with("events")).collect();
+    let columns = "KIND:.kind,NAMESPACE:.metadata.namespace,NAME:.metadata.name,UID:.metadata.uid,NODE:.spec.nodeName";
+    let inventory = format!("get {} --all-namespaces -o custom-columns={columns}", kinds.join(","));
+    let before = kubectl.run(&inventory).await?;
+    expect::mentions(&before, &["Pod default web-", "Secret default password", "InstanceGroup <none> workers"])?;
+
+    let client = sandbox.client()?;
+    sandbox.spawn(&format!("down --dir {CLUSTER}"))?.finish().await?.success()?;
+    ensure!(client.connect().await.is_err(), "the server still answers after `down`");
+    sandbox.up("").await?;
+
+    shop::rolled_out(kubectl).await?;
+    let after = kubectl.run(&inventory).await?;
+    let (before, after): (BTreeSet<_>, BTreeSet<_>) = (before.lines().collect(), after.lines().collect());
+    ensure!(before == after, "these differ: {:#?}", before.symmetric_difference(&after).collect::<Vec<_>>());
+
+    kubectl.run("scale deployment web --replicas 5").await?;
+    shop::rolled_out(kubectl).await
+}
+
+async fn down_with_delete_removes_the_cluster(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    sandbox.up("").await?;
+    kubectl.run("create configmap old").await?;
+    sandbox.spawn(&format!("down --dir {CLUSTER} --delete"))?.finish().await?.success()?;
+    ensure!(!sandbox.cluster_file("kubeconfig").exists(), "the kubeconfig is still there");
+    sandbox.up("").await?;
+    kubectl.refuses("get configmap old", &["NotFound"]).await
+}
+
+async fn a_killed_server_keeps_every_acknowledged_write(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    sandbox.up("").await?;
+    let mut acknowledged = Vec::new();
+    for round in 0..3 {
+        acknowledged.extend(write_and_kill(sandbox, round).await?);
+        sandbox.up("").await?;
+        let stored = kubectl.run("get configmaps -o jsonpath={.items[*].metadata.name}").await?;
+        let stored: BTreeSet<_> = stored.split_whitespace().collect();
+        let lost: Vec<_> = acknowledged.iter().filter(|name| !stored.contains(name.as_str())).collect();
+        ensure!(lost.is_empty(), "lost {} of {} writes: {lost:?}", lost.len(), acknowledged.len());
+    }
+    Ok(())
+}
+
+/// Kills the server on an acknowledgement, while other writes are in flight. Returns the acknowledged names.
+async fn write_and_kill(sandbox: &Sandbox, round: u32) -> Result<Vec<String>> {
+    const WRITERS: usize = 16;
+    const KILL_AFTER: usize = 300;
+    let (client, server) = (sandbox.client()?, sandbox.server_id()?);
+    let acknowledged = RefCell::new(Vec::new());
+    let writers = (0..WRITERS).map(async |writer| {
+        let mut connection = client.connect().await?;
+        for number in 0..KILL_AFTER {
+            let name = format!("map-{round}-{writer}-{number}");
+            let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
+            let reply = connection.post("/api/v1/namespaces/default/configmaps", object.to_string()).await;
+            let mut acknowledged = acknowledged.borrow_mut();
+            match reply {
+                Ok(_) => acknowledged.push(name),
+                Err(_) if acknowledged.len() >= KILL_AFTER => break,
+                Err(error) => return Err(error),
+            }
+            if acknowledged.len() == KILL_AFTER {
+                signal(server, Signal::KILL)?;
+            }
+        }
+        Ok(())
+    });
+    try_join_all(writers).await?;
+    Ok(acknowledged.into_inner())
+}
+
+fn signal(id: u32, signal: Signal) -> Result<()> {
+    Ok(kill_process(Pid::from_raw(id.try_into()?).context("0 is no process id")?, signal)?)
+}

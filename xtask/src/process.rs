@@ -1,0 +1,104 @@
+//! A child process whose output goes to files, and which is killed on drop.
+
+use std::{
+    fmt, fs,
+    path::Path,
+    process::{Child, Command, ExitStatus, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::NamedTempFile;
+
+use crate::poll;
+
+const RUN_LIMIT: Duration = Duration::from_secs(90);
+const LINES_SHOWN: usize = 30;
+
+pub struct Process {
+    title: String,
+    child: Child,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+impl Process {
+    /// Runs `command` in `folder`, which also holds its output.
+    pub fn spawn(command: &mut Command, folder: &Path) -> Result<Self> {
+        let name = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
+        let title = command.get_args().fold(name.clone(), |title, word| format!("{title} {}", word.display()));
+        let log = |suffix| tempfile::Builder::new().prefix(&format!("{name}-")).suffix(suffix).tempfile_in(folder);
+        let (stdout, stderr) = (log(".stdout")?, log(".stderr")?);
+        command.current_dir(folder).stdin(Stdio::null()).stdout(stdout.reopen()?).stderr(stderr.reopen()?);
+        let child = command.spawn().with_context(|| format!("starting `{title}`"))?;
+        Ok(Self { title, child, stdout, stderr })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// What it has printed so far.
+    pub fn stdout(&self) -> Result<String> {
+        Ok(fs::read_to_string(&self.stdout)?)
+    }
+
+    pub fn ensure_running(&mut self) -> Result<()> {
+        match self.child.try_wait()? {
+            Some(status) => bail!("{}", self.outcome(status)?),
+            None => Ok(()),
+        }
+    }
+
+    /// Waits for it to end, and notices that within two milliseconds.
+    pub async fn finish(mut self) -> Result<Outcome> {
+        let status = poll::until(RUN_LIMIT, Duration::from_millis(1), async || {
+            self.child.try_wait()?.with_context(|| format!("`{}` is still running", self.title))
+        });
+        let status = status.await?;
+        self.outcome(status)
+    }
+
+    fn outcome(&self, status: ExitStatus) -> Result<Outcome> {
+        let stderr = fs::read_to_string(&self.stderr)?;
+        Ok(Outcome { title: self.title.clone(), status, stdout: self.stdout()?, stderr })
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Either fails only if the program is gone already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// How a process ended.
+pub struct Outcome {
+    title: String,
+    status: ExitStatus,
+    stdout: String,
+    stderr: String,
+}
+
+impl Outcome {
+    /// The standard output of a process that must have succeeded.
+    pub fn success(self) -> Result<String> {
+        ensure!(self.status.success(), "{self}");
+        Ok(self.stdout)
+    }
+
+    /// All the output of a process that must have exited with 1, which a crash does not.
+    pub fn failure(self) -> Result<String> {
+        ensure!(self.status.code() == Some(1), "expected exit status 1, but {self}");
+        Ok(self.stdout + &self.stderr)
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` ended with {}", self.title, self.status)?;
+        let lines: Vec<_> = self.stdout.lines().chain(self.stderr.lines()).collect();
+        lines.iter().skip(lines.len().saturating_sub(LINES_SHOWN)).try_for_each(|line| write!(f, "\n{line}"))
+    }
+}
