@@ -1,0 +1,145 @@
+//! `coracle validate cluster`: kOps' checks, flags and output, for the cluster in a kubeconfig.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use coracle_diagnose::{LiveCluster, Report, validate};
+use coracle_model::time::parse_duration;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to validate
+    #[arg(value_parser = ["cluster"])]
+    subject: String,
+    /// The form of the report
+    #[arg(short, long, value_enum, default_value = "table")]
+    output: Output,
+    /// Keep trying for this long, such as 10m
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
+    wait: Option<Duration>,
+    /// How many passes in a row it takes
+    #[arg(long, default_value_t = 1)]
+    count: u32,
+    /// The pause between tries
+    #[arg(long, default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
+    interval: Duration,
+    /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context in it [default: the current one]
+    #[arg(long)]
+    context: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Table,
+    Json,
+    Yaml,
+}
+
+/// Prints one report, the last. Progress goes to standard error.
+pub fn run(args: Args) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (report, passed) = runtime.block_on(async {
+        let cluster = LiveCluster::open(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
+        repeat(&args, async || Ok(validate(&cluster.snapshot(Report::KINDS).await?))).await
+    })?;
+    let text = match args.output {
+        Output::Table => report.to_string(),
+        Output::Json => serde_json::to_string(&report)? + "\n",
+        Output::Yaml => serde_saphyr::to_string(&report)?,
+    };
+    io::stdout().write_all(text.as_bytes())?;
+    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The last report, and whether it completed `--count` passes in a row.
+#[expect(clippy::disallowed_methods, reason = "a client of a live cluster waits in real time")]
+async fn repeat(args: &Args, check: impl AsyncFn() -> Result<Report>) -> Result<(Report, bool)> {
+    let wait = args.wait.filter(|wait| !wait.is_zero());
+    let mut last = None;
+    let tries = async {
+        let mut passes = 0;
+        loop {
+            let outcome = last.insert(check().await);
+            passes = if outcome.as_ref().is_ok_and(Report::is_healthy) { passes + 1 } else { 0 };
+            if passes >= args.count.max(1) || (passes == 0 && wait.is_none()) {
+                return passes > 0;
+            }
+            eprintln!("(will retry): {}", progress(outcome, passes, args.count));
+            tokio::time::sleep(args.interval).await;
+        }
+    };
+    let passed = tokio::time::timeout(wait.unwrap_or(Duration::MAX), tries).await.unwrap_or_else(|_| {
+        eprintln!("wait time exceeded during validation");
+        false
+    });
+    Ok((last.context("the cluster did not answer in time")??, passed))
+}
+
+fn progress(outcome: &Result<Report>, passes: u32, count: u32) -> String {
+    match outcome {
+        Err(error) => format!("{error:#}"),
+        Ok(report) if report.is_healthy() => format!("cluster passed validation {passes} of {count} times in a row"),
+        Ok(report) => {
+            let failures = report.failures.iter().map(ToString::to_string);
+            let first = failures.chain(report.gaps.iter().map(ToString::to_string)).next().unwrap_or_default();
+            format!("cluster not yet healthy: {first}")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use clap::{Args as _, Command, FromArgMatches};
+    use coracle_diagnose::Snapshot;
+
+    use super::*;
+
+    /// Plays a script of passes (`+`), failures (`-`) and errors (`!`), after which the cluster never answers.
+    /// Returns the verdict and the part of the script that was not needed.
+    async fn play(flags: &str, script: &str) -> (Option<bool>, String) {
+        let line = format!("validate cluster --interval 0 {flags}");
+        let matches = Args::augment_args(Command::new("validate")).get_matches_from(line.split_whitespace());
+        let script = RefCell::new(script.chars());
+        let check = async || {
+            let step = script.borrow_mut().next();
+            let mut snapshot = Snapshot::new("shop");
+            match step {
+                Some('+') => Report::KINDS.iter().for_each(|&kind| snapshot.record(kind, Ok(Vec::new()))),
+                Some('-') => {}
+                Some(_) => anyhow::bail!("unreachable cluster"),
+                None => std::future::pending().await,
+            }
+            Ok(validate(&snapshot))
+        };
+        let verdict = repeat(&Args::from_arg_matches(&matches).unwrap(), check).await.ok().map(|(_, passed)| passed);
+        (verdict, script.into_inner().collect())
+    }
+
+    #[tokio::test]
+    async fn without_a_wait_the_first_setback_is_final() {
+        assert_eq!(play("", "++").await, (Some(true), "+".to_owned()));
+        assert_eq!(play("--wait 0", "!+").await, (None, "+".to_owned()));
+        assert_eq!(play("--count 3", "+-+").await, (Some(false), "+".to_owned()));
+    }
+
+    #[tokio::test]
+    async fn a_setback_restarts_the_count() {
+        assert_eq!(play("--wait 1h --count 2", "+-+!++-").await, (Some(true), "-".to_owned()));
+    }
+
+    #[tokio::test]
+    async fn the_wait_also_ends_a_request_that_hangs() {
+        assert_eq!(play("--wait 1ms", "").await.0, None);
+        assert_eq!(play("--wait 1ms --count 2", "+").await.0, Some(false));
+    }
+}
