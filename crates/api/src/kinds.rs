@@ -17,6 +17,7 @@ mod node;
 mod pod;
 mod priority_class;
 mod replica_set;
+mod resource_list;
 mod role;
 mod role_binding;
 mod secret;
