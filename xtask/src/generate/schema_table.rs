@@ -85,14 +85,15 @@ fn field_line(message: &str, field: &GoField, schema: &Value) -> Result<String> 
         ("always", always),
         ("omitzero", json.contains(&"omitzero")),
         ("required", schema["required"].as_array().is_some_and(|names| names.iter().any(|each| each == name))),
-        ("boxed", matches!(field.go_type, GoType::Slice { named: true, .. })),
+        ("boxed", is_boxed(&field.go_type)),
         // Upstream's conversion code does this, so no tag tells of it.
         ("stamped", name == "volumeClaimTemplates"),
     ];
     words.extend(switches.iter().filter(|(_, on)| *on).map(|(word, _)| (*word).to_owned()));
 
     let default = &property["default"];
-    let implied = default.is_object() || always && [Value::from(""), 0.into(), false.into()].contains(default);
+    let is_zero = [Value::from(""), 0.into(), false.into()].contains(default);
+    let implied = default.is_object() || always && is_zero && matches!(field.go_type, GoType::Scalar(_));
     let members = [property, &property["items"], &property["additionalProperties"]].map(|each| &each["enum"]);
     let settings = [
         ("default", if default.is_null() || implied { String::new() } else { default.to_string() }),
@@ -105,6 +106,11 @@ fn field_line(message: &str, field: &GoField, schema: &Value) -> Result<String> 
     ];
     words.extend(settings.iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| format!("{key}={value}")));
     Ok(format!("  {}\n", words.join(" ")))
+}
+
+/// Upstream gives a named list of strings a message of its own, but not a named list of structs.
+fn is_boxed(go_type: &GoType) -> bool {
+    matches!(go_type, GoType::Slice { named: true, element } if matches!(**element, GoType::Scalar("string")))
 }
 
 fn number<'a>(field: &GoField<'a>) -> Result<&'a str> {
