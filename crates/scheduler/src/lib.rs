@@ -1,1 +1,22 @@
 //! A pure placement core, and the loop around it.
+//!
+//! Put [`Node`]s and [`Pod`]s in a [`Snapshot`], then ask it where another pod would go. The core does no I/O, so the
+//! scheduler, the autoscaler and diagnosis all get the same answers from it.
+
+mod filters;
+mod node;
+mod placement;
+mod pod;
+mod preemption;
+mod refusal;
+mod resources;
+mod snapshot;
+mod tally;
+mod usage;
+
+pub use node::Node;
+pub use pod::{HostPort, Inclusion, NodeAffinity, NodeTerm, PeerTerm, Pod, SharedTemplate, SpreadConstraint, Template};
+pub use refusal::{Preemption, Refusal, Unschedulable};
+pub use resources::Resources;
+pub use snapshot::{Host, Snapshot};
+pub use usage::{Shortage, Usage};
