@@ -1,5 +1,6 @@
 //! What every kind's validation is made of.
 
+pub mod addresses;
 mod field;
 mod field_error;
 pub mod metadata;

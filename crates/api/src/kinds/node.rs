@@ -1,8 +1,15 @@
 //! Node: defaults, validation and columns.
 
-use coracle_model::Resource;
+use std::collections::BTreeSet;
 
-use crate::kind::{Kind, Rules, Subresource};
+use coracle_model::json::Json;
+use coracle_model::time::Timestamp;
+use coracle_model::views::NodeState;
+use coracle_model::{Object, Quantity, Resource, Text, names};
+use serde_json::{Value, json};
+
+use crate::kind::{Column, Kind, Rules, Subresource, age};
+use crate::validation::{Field, addresses};
 
 pub fn kind() -> Kind {
     Kind {
@@ -14,4 +21,180 @@ pub fn kind() -> Kind {
 
 struct Node;
 
-impl Rules for Node {}
+impl Rules for Node {
+    fn set_defaults(&self, node: &mut Value) {
+        // Where the two disagree, the older field wins.
+        let spec = node.at("spec");
+        if spec["podCIDR"].is_null() {
+            spec.set("podCIDR", spec["podCIDRs"].get(0).filter(|cidr| !cidr.is_zero()).cloned());
+        } else if spec["podCIDR"] != spec["podCIDRs"][0] {
+            spec.set("podCIDRs", json!([spec["podCIDR"]]));
+        }
+        let status = node.at("status");
+        if status["allocatable"].is_null() {
+            status.set("allocatable", status["capacity"].clone());
+        }
+        for list in ["capacity", "allocatable"] {
+            for amount in
+                status.get_mut(list).and_then(Value::as_object_mut).into_iter().flat_map(|list| list.values_mut())
+            {
+                if let Ok(quantity) = amount.text().parse::<Quantity>() {
+                    *amount = quantity.rounded_up_to_millis().to_string().into();
+                }
+            }
+        }
+    }
+
+    fn accepts_initial_status(&self) -> bool {
+        true
+    }
+
+    // Dynamic kubelet configuration is gone, and its fields are never stored.
+    fn prepare_create(&self, node: &mut Value, _now: Timestamp) {
+        node.at("spec").remove("configSource");
+        node.at("status").remove("config");
+    }
+
+    fn prepare_update(&self, node: &mut Value, _old: &Value) {
+        node.at("spec").remove("configSource");
+    }
+
+    fn prepare_status_update(&self, node: &mut Value, _old: &Value) {
+        node.at("status").remove("config");
+    }
+
+    fn validate(&self, node: Field) {
+        // Upstream blames taints under `metadata`.
+        validate_taints(node.get("metadata").get("taints").showing(&node.value["spec"]["taints"]));
+        validate_resources(node.get("status"));
+        let cidrs = node.get("spec").get("podCIDRs");
+        cidrs.each().for_each(|cidr| cidr.must_pass(addresses::sloppy_cidr));
+        addresses::one_of_each_family(cidrs, "CIDR", |cidr| Some(addresses::parse_cidr(cidr)?.addr()));
+    }
+
+    fn validate_update(&self, node: Field, old: &Value) {
+        self.validate(node);
+        validate_addresses(node.get("status"));
+        let (spec, old) = (node.get("spec"), &old["spec"]);
+        for (member, name) in [("podCIDRs", "podCIDR"), ("providerID", "providerID")] {
+            if !old[member].is_zero() && spec[member] != old[member] {
+                spec.get(member)
+                    .forbidden(format_args!("node updates may not change {name} except from \"\" to valid"));
+            }
+        }
+        if spec["externalID"] != old["externalID"] {
+            spec.get("externalID").forbidden("may not be updated");
+        }
+    }
+
+    fn validate_status_update(&self, node: Field, _old: &Value) {
+        validate_resources(node.get("status"));
+        validate_addresses(node.get("status"));
+    }
+
+    fn warnings(&self, node: &Value, _old: Option<&Value>) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if !node["spec"]["externalID"].is_null() {
+            warnings.push("spec.externalID: this field is deprecated, and is unused by Kubernetes".to_owned());
+        }
+        for (index, cidr) in node["spec"]["podCIDRs"].items().iter().enumerate() {
+            warnings.extend(addresses::cidr_warnings(&format!("spec.podCIDRs[{index}]"), cidr.text()));
+        }
+        warnings
+    }
+
+    fn selectable_fields(&self) -> &[&str] {
+        &["spec.unschedulable"]
+    }
+
+    fn field(&self, node: &Object, _path: &str) -> Text {
+        node.view::<NodeState>().spec.unschedulable.to_string().into()
+    }
+
+    fn columns(&self) -> Vec<Column> {
+        let narrow =
+            [Column::NAME, Column::text("Status"), Column::text("Roles"), Column::AGE, Column::text("Version")];
+        let wide = ["Internal-IP", "External-IP", "OS-Image", "Kernel-Version", "Container-Runtime"];
+        narrow.into_iter().chain(wide.map(|name| Column::text(name).wide())).collect()
+    }
+
+    fn cells(&self, node: &Value, now: Timestamp) -> Vec<Value> {
+        let info = &node["status"]["nodeInfo"];
+        let known = |member: &str| if info[member].is_zero() { "<unknown>".into() } else { info[member].clone() };
+        let address = |address_type: &str| {
+            let found = node["status"]["addresses"].items().iter().find(|address| address["type"] == address_type);
+            found.map_or("<none>".into(), |address| address["address"].clone())
+        };
+        vec![
+            node["metadata"]["name"].clone(),
+            readiness(node).into(),
+            roles(node).into(),
+            age(node, now),
+            info["kubeletVersion"].text().into(),
+            address("InternalIP"),
+            address("ExternalIP"),
+            known("osImage"),
+            known("kernelVersion"),
+            known("containerRuntimeVersion"),
+        ]
+    }
+}
+
+fn validate_taints(taints: Field) {
+    let mut seen = BTreeSet::new();
+    for taint in taints.each() {
+        let (key, effect) = (taint.get("key"), taint.get("effect"));
+        key.must_pass(names::qualified_name);
+        let problems = names::label_value(taint["value"].text());
+        if !problems.is_empty() {
+            taint.get("value").invalid(problems.join(";"));
+        }
+        if effect.must_be_set() {
+            effect.must_be_one_of(&["NoSchedule", "PreferNoSchedule", "NoExecute"]);
+        }
+        if !seen.insert((key.text(), effect.text())) {
+            let detail = "taints must be unique by key and effect pair";
+            taint.report(crate::validation::Fault::Duplicate, Some(taint.value.clone()), detail);
+        }
+    }
+}
+
+fn validate_resources(status: Field) {
+    for list in [status.get("capacity"), status.get("allocatable")] {
+        for (name, amount) in list.value.members() {
+            if amount.text().starts_with('-') {
+                list.dotted_key(name).invalid("must be greater than or equal to 0");
+            }
+        }
+    }
+}
+
+fn validate_addresses(status: Field) {
+    let mut seen = BTreeSet::new();
+    for address in status.get("addresses").each() {
+        if !seen.insert((address.value["type"].text(), address.value["address"].text())) {
+            address.duplicate();
+        }
+    }
+}
+
+fn readiness(node: &Value) -> String {
+    let ready = match node["status"]["conditions"].items().iter().rfind(|condition| condition["type"] == "Ready") {
+        Some(condition) if condition["status"] == "True" => "Ready",
+        Some(_) => "NotReady",
+        None => "Unknown",
+    };
+    if node["spec"]["unschedulable"].is_true() { format!("{ready},SchedulingDisabled") } else { ready.to_owned() }
+}
+
+fn roles(node: &Value) -> String {
+    let roles: BTreeSet<&str> = node["metadata"]["labels"]
+        .members()
+        .filter_map(|(key, value)| match key.as_str() {
+            "kubernetes.io/role" => Some(value.text()),
+            key => key.strip_prefix("node-role.kubernetes.io/"),
+        })
+        .filter(|role| !role.is_empty())
+        .collect();
+    if roles.is_empty() { "<none>".to_owned() } else { Vec::from_iter(roles).join(",") }
+}

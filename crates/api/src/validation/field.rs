@@ -18,6 +18,7 @@ enum Step {
     Member(&'static str),
     Index(usize),
     Key(Text),
+    DottedKey(Text),
 }
 
 /// Collects the errors of one validation. Paths are kept as links, and spelled out only for an error.
@@ -71,6 +72,11 @@ impl<'a> Field<'a> {
         self.descend(Step::Key(key.into()), &self.value[key])
     }
 
+    /// An entry of a map, blamed as `map.key`.
+    pub fn dotted_key(self, key: &str) -> Self {
+        self.descend(Step::DottedKey(key.into()), &self.value[key])
+    }
+
     pub fn each(self) -> impl Iterator<Item = Self> {
         (0..self.value.items().len()).map(move |index| self.index(index))
     }
@@ -104,6 +110,7 @@ impl<'a> Field<'a> {
                 Step::Member(name) => format!(".{name}"),
                 Step::Index(index) => format!("[{index}]"),
                 Step::Key(key) => format!("[{key}]"),
+                Step::DottedKey(key) => format!(".{key}"),
             })
             .collect();
         parts.reverse();

@@ -15,6 +15,7 @@ pub enum Fault {
     Forbidden,
     TooLong,
     TooMany,
+    Internal,
 }
 
 impl Fault {
@@ -34,6 +35,7 @@ impl Fault {
             Self::Forbidden => ("FieldValueForbidden", "Forbidden"),
             Self::TooLong => ("FieldValueTooLong", "Too long"),
             Self::TooMany => ("FieldValueTooMany", "Too many"),
+            Self::Internal => ("InternalError", "Internal error"),
         }
     }
 }

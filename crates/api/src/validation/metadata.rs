@@ -46,6 +46,14 @@ pub fn update(metadata: Field, old: &Value) {
     }
 }
 
+/// What most built-in kinds ask of a finalizer besides its syntax.
+pub fn finalizer_domain(name: &str) -> Problems {
+    if name.contains('/') || matches!(name, "kubernetes" | "orphan" | "foregroundDeletion") {
+        return Problems::new();
+    }
+    vec!["name is neither a standard finalizer name nor is it fully qualified".to_owned()]
+}
+
 pub fn labels(labels: Field) {
     for (key, value) in labels.value.members() {
         labels.text_must_pass(key, names::qualified_name);
