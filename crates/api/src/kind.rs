@@ -138,6 +138,11 @@ pub trait Rules: Send + Sync {
         names::dns_subdomain(name)
     }
 
+    /// Whether a finalizer may lack a domain.
+    fn allows_bare_finalizers(&self) -> bool {
+        false
+    }
+
     /// Validates a create.
     fn validate(&self, _object: Field) {}
 

@@ -1,8 +1,7 @@
 //! The built-in kinds, one to a module.
 
+mod cells;
 mod cluster;
-mod cluster_role;
-mod cluster_role_binding;
 mod config_map;
 mod controller_revision;
 mod daemon_set;
@@ -11,6 +10,7 @@ mod disruption_budget;
 mod event;
 mod instance;
 mod instance_group;
+mod keyed_data;
 mod lease;
 mod namespace;
 mod node;
@@ -23,14 +23,14 @@ mod role_binding;
 mod secret;
 mod service;
 mod service_account;
+#[cfg(test)]
+mod trial;
 
 use crate::kind::Kind;
 
 pub fn built_in() -> Vec<Kind> {
     vec![
         cluster::kind(),
-        cluster_role::kind(),
-        cluster_role_binding::kind(),
         config_map::kind(),
         controller_revision::kind(),
         daemon_set::kind(),
@@ -45,7 +45,9 @@ pub fn built_in() -> Vec<Kind> {
         pod::kind(),
         priority_class::kind(),
         replica_set::kind(),
+        role::cluster_kind(),
         role::kind(),
+        role_binding::cluster_kind(),
         role_binding::kind(),
         secret::kind(),
         service::kind(),

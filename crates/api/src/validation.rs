@@ -4,6 +4,7 @@ pub mod addresses;
 mod field;
 mod field_error;
 pub mod metadata;
+pub mod ports;
 
 pub use field::{Field, Findings};
 pub use field_error::{Fault, FieldError};

@@ -94,3 +94,24 @@ fn validate_finalizer(name: Field) {
     name.must_pass(names::qualified_name);
     name.must_pass(metadata::finalizer_domain);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kinds::trial::Trial;
+
+    #[test]
+    fn a_new_namespace_is_active_labelled_and_held() {
+        let namespace = Trial::create(kind(), json!({"metadata": {"name": "shop"}}));
+        assert_eq!(namespace.object["metadata"]["labels"], json!({"kubernetes.io/metadata.name": "shop"}));
+        assert_eq!(namespace.cell("Status"), "Active");
+        let updated = namespace.update(|namespace| namespace.set("spec", json!({})));
+        assert_eq!(updated.object["spec"], json!({"finalizers": ["kubernetes"]}));
+    }
+
+    #[test]
+    fn only_deletion_makes_it_terminating() {
+        let namespace = Trial::create(kind(), json!({"metadata": {"name": "shop"}}));
+        assert_eq!(namespace.update_status(json!({"phase": "Terminating"})).blamed, ["status.Phase Invalid"]);
+    }
+}

@@ -198,3 +198,36 @@ fn roles(node: &Value) -> String {
         .collect();
     if roles.is_empty() { "<none>".to_owned() } else { Vec::from_iter(roles).join(",") }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kinds::trial::Trial;
+
+    #[test]
+    fn allocatable_and_both_cidr_fields_are_filled_in() {
+        let node = json!({"spec": {"podCIDRs": ["10.1.0.0/24"]}, "status": {"capacity": {"cpu": "100u"}}});
+        let node = Trial::create(kind(), node);
+        assert_eq!(node.object["spec"]["podCIDR"], "10.1.0.0/24");
+        assert_eq!(node.object["status"]["allocatable"], json!({"cpu": "1m"}));
+        assert_eq!(
+            node.update(|node| node.at("spec").set("podCIDR", "10.2.0.0/24")).blamed,
+            ["spec.podCIDRs Forbidden"]
+        );
+    }
+
+    #[test]
+    fn taints_need_an_effect_and_may_not_repeat() {
+        let taint = json!({"key": "a", "effect": "NoExecute"});
+        let node = Trial::create(kind(), json!({"spec": {"taints": [taint, taint, {"key": "b"}]}}));
+        assert_eq!(node.blamed, ["metadata.taints[1] Duplicate", "metadata.taints[2].effect Required"]);
+    }
+
+    #[test]
+    fn the_table_shows_roles_and_cordons() {
+        let labels = json!({"node-role.kubernetes.io/control-plane": "", "kubernetes.io/role": "edge"});
+        let node = Trial::create(kind(), json!({"metadata": {"labels": labels}, "spec": {"unschedulable": true}}));
+        assert_eq!(node.cell("Roles"), "control-plane,edge");
+        assert_eq!(node.cell("Status"), "Unknown,SchedulingDisabled");
+    }
+}

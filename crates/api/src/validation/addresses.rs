@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use coracle_model::json::Json;
-use coracle_model::names::Problems;
+use coracle_model::names::{self, Problems};
 use ipnet::IpNet;
 
 use super::Field;
@@ -43,6 +43,36 @@ pub fn sloppy_ip(text: &str) -> Problems {
 
 pub fn sloppy_cidr(text: &str) -> Problems {
     parse_cidr(text).map_or_else(|| vec![NOT_A_CIDR.to_owned()], |_| Problems::new())
+}
+
+/// An address that another machine could send to.
+pub fn routable_ip(text: &str) -> Problems {
+    let Some(ip) = parse_ip(text) else { return sloppy_ip(text) };
+    let (link_local, link_multicast) = match ip {
+        IpAddr::V4(ip) => (ip.is_link_local(), matches!(ip.octets(), [224, 0, 0, _])),
+        IpAddr::V6(ip) => (ip.is_unicast_link_local(), ip.segments()[0] & 0xff0f == 0xff02),
+    };
+    let problem = match ip {
+        _ if ip.is_unspecified() => &format!("may not be unspecified ({text})"),
+        _ if ip.is_loopback() => "may not be in the loopback range (127.0.0.0/8, ::1/128)",
+        _ if link_local => "may not be in the link-local range (169.254.0.0/16, fe80::/10)",
+        _ if link_multicast => "may not be in the link-local multicast range (224.0.0.0/24, ff02::/10)",
+        _ => return Problems::new(),
+    };
+    vec![problem.to_owned()]
+}
+
+/// One entry of a load balancer's status.
+pub fn validate_ingress_point(point: Field) {
+    if let Some(ip) = point.optional("ip") {
+        ip.must_pass(sloppy_ip);
+    }
+    if let Some(hostname) = point.optional("hostname") {
+        hostname.must_pass(names::dns_subdomain);
+        if parse_ip(hostname.text()).is_some() {
+            hostname.invalid("must be a DNS name, not an IP address");
+        }
+    }
 }
 
 /// Blames a list of addresses or CIDRs unless it has at most one of each family.

@@ -1,6 +1,7 @@
 //! A cursor over an object that knows its own path, so that a rule can blame a field in one call.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::{Deref, RangeInclusive};
 
@@ -181,6 +182,24 @@ impl<'a> Field<'a> {
         if !supported.contains(&self.text()) {
             self.not_supported(supported);
         }
+    }
+
+    pub fn must_be_set_to_one_of(self, supported: &[&str]) {
+        if self.must_be_set() {
+            self.must_be_one_of(supported);
+        }
+    }
+
+    pub fn must_be_set_and_pass(self, check: impl FnOnce(&str) -> Problems) {
+        if self.must_be_set() {
+            self.must_pass(check);
+        }
+    }
+
+    /// Blames each string of a list that came before.
+    pub fn must_not_repeat(self) {
+        let mut seen = BTreeSet::new();
+        self.each().filter(|item| !seen.insert(item.text())).for_each(Self::duplicate);
     }
 
     /// Blames the string once for each problem that a check of [`coracle_model::names`] finds.
