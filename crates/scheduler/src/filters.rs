@@ -51,6 +51,7 @@ impl Filters {
     pub fn follow(&mut self, snapshot: &Snapshot, change: &Change) {
         match change {
             Change::NodeAdded(slot) => self.spread.add_node(snapshot, &self.template, *slot),
+            Change::Nominees(_) => {}
             Change::Pods { template, slot, count } => self.count(snapshot, template, [(*slot, *count)].into_iter()),
         }
     }

@@ -6,17 +6,23 @@
 mod filters;
 mod node;
 mod placement;
+mod plan;
 mod pod;
 mod preemption;
 mod refusal;
 mod resources;
+mod scores;
 mod snapshot;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod usage;
 
 pub use node::Node;
 pub use pod::{HostPort, Inclusion, NodeAffinity, NodeTerm, PeerTerm, Pod, SharedTemplate, SpreadConstraint, Template};
+pub use preemption::{Budget, Victims};
 pub use refusal::{Preemption, Refusal, Unschedulable};
 pub use resources::Resources;
+pub use scores::ScoringStrategy;
 pub use snapshot::{Host, Snapshot};
 pub use usage::{Shortage, Usage};

@@ -21,6 +21,9 @@ use serde_json::Value;
 
 use crate::{Node, Resources};
 
+/// Of the `DisruptionTarget` condition that a victim gets.
+pub const PREEMPTION_REASON: &str = "PreemptionByScheduler";
+
 /// Cheap to clone. It dereferences to its [`Template`].
 #[derive(Clone, Debug)]
 pub struct Pod {
@@ -30,6 +33,8 @@ pub struct Pod {
     pub node_name: Text,
     /// Where victims have been preempted for it, or empty.
     pub nominated_node: Text,
+    /// The scheduler has marked it as a victim.
+    pub preempted: bool,
     pub(crate) template: SharedTemplate,
 }
 
@@ -80,6 +85,7 @@ impl Pod {
             uid: Text::default(),
             node_name: Text::default(),
             nominated_node: Text::default(),
+            preempted: false,
             template: self.template.clone(),
         }
     }

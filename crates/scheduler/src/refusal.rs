@@ -109,8 +109,10 @@ impl fmt::Display for Refusal {
 pub enum Preemption {
     /// The pod's `preemptionPolicy` is `Never`.
     Forbidden,
-    /// It would make room on these nodes.
-    Possible(Vec<Text>),
+    /// Victims are still leaving the pod's nominated node.
+    UnderWay,
+    /// It would make room: [`crate::Snapshot::preempt`] says where.
+    Possible,
     Futile {
         /// How many nodes have no pod of lower priority.
         without_victims: usize,
@@ -142,7 +144,8 @@ impl fmt::Display for Unschedulable {
         };
         write!(f, "0/{nodes} nodes are available: {reasons}.")?;
         let outcome = match &self.preemption {
-            Preemption::Possible(_) => return Ok(()),
+            Preemption::Possible => return Ok(()),
+            Preemption::UnderWay => "not eligible due to a terminating pod on the nominated node".to_owned(),
             Preemption::Forbidden => "not eligible due to preemptionPolicy=Never".to_owned(),
             Preemption::Futile { without_victims, remaining } => {
                 let unhelped = refusals().filter(|refusal| !refusal.yields_to_preemption()).count();

@@ -4,20 +4,29 @@ mod cohorts;
 mod journal;
 mod topology;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cohorts::Cohorts;
-use coracle_model::{Key, Labels, Text};
+use coracle_model::selector::Selector;
+use coracle_model::{Key, Labels, Resource, Text};
 pub(crate) use journal::{Change, Journal};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 pub(crate) use topology::{Topologies, TopologyId};
 
-use crate::placement::Plans;
-use crate::{Node, PeerTerm, Pod, Template, Usage};
+use crate::plan::Plans;
+use crate::{Node, PeerTerm, Pod, ScoringStrategy, Template, Usage};
 
 /// A node's index in a snapshot. It is used again once the node is gone.
 pub(crate) type Slot = usize;
+
+/// The controllers whose pods are spread out by default, by kind.
+pub(crate) const KIN_CONTROLLERS: [(&str, Resource); 3] = [
+    ("ReplicaSet", Resource::REPLICA_SETS),
+    ("ReplicationController", Resource::new("replicationcontrollers")),
+    ("StatefulSet", Resource::new("statefulsets.apps")),
+];
 
 /// A node with the pods on it.
 #[derive(Clone, Debug)]
@@ -40,6 +49,11 @@ pub struct Snapshot {
     /// Pods on nodes that are not there. They count once the node is.
     strays: FxHashMap<Text, Vec<Pod>>,
     namespaces: FxHashMap<Text, Labels>,
+    /// Of Services and of the controllers in [`KIN_CONTROLLERS`].
+    selectors: BTreeMap<Key, Selector>,
+    /// How many nodes hold each image.
+    pub(crate) image_holders: FxHashMap<Text, usize>,
+    pub(crate) scoring_strategy: ScoringStrategy,
     pub(crate) cohorts: Cohorts,
     pub(crate) topologies: Topologies,
     pub(crate) journal: Journal,
@@ -59,6 +73,11 @@ impl Snapshot {
         self.slots.get(node).copied()
     }
 
+    /// Every slot in use is below this.
+    pub(crate) fn slot_limit(&self) -> usize {
+        self.hosts.iter().next_back().map_or(0, |(slot, _)| slot + 1)
+    }
+
     pub fn pod(&self, key: &Key) -> Option<&Pod> {
         let node = self.whereabouts.get(key)?;
         let pods = self.host(node).map(|host| &host.pods).or_else(|| self.strays.get(node))?;
@@ -69,19 +88,18 @@ impl Snapshot {
     pub fn add_node(&mut self, node: impl Into<Arc<Node>>) -> bool {
         let node = node.into();
         if let Some(slot) = self.slot(&node.name) {
-            let host = &mut self.hosts[slot];
-            if host.node == node {
+            if self.hosts[slot].node == node {
                 return false;
             }
-            self.topologies.leave(slot, &host.node.labels);
-            self.topologies.join(slot, &node.labels);
-            host.node = node;
+            let old = std::mem::replace(&mut self.hosts[slot].node, node.clone());
+            self.unindex(slot, &old);
+            self.index(slot, &node);
             self.journal.break_off();
             return true;
         }
         let slot = self.hosts.vacant_key();
         let known_keys = self.topologies.len();
-        self.topologies.join(slot, &node.labels);
+        self.index(slot, &node);
         if self.topologies.len() == known_keys {
             self.journal.record(Change::NodeAdded(slot));
         } else {
@@ -98,13 +116,27 @@ impl Snapshot {
     pub fn remove_node(&mut self, name: &str) -> Option<Host> {
         let slot = self.slots.remove(name)?;
         let host = self.hosts.remove(slot);
-        self.topologies.leave(slot, &host.node.labels);
+        self.unindex(slot, &host.node);
         host.pods.iter().for_each(|pod| self.cohorts.leave(&pod.template, slot));
         if !host.pods.is_empty() {
             self.strays.insert(host.node.name.clone(), host.pods.clone());
         }
         self.journal.break_off();
         Some(host)
+    }
+
+    fn index(&mut self, slot: Slot, node: &Node) {
+        self.topologies.join(slot, &node.labels);
+        node.images.keys().for_each(|image| *self.image_holders.entry(image.clone()).or_default() += 1);
+    }
+
+    fn unindex(&mut self, slot: Slot, node: &Node) {
+        self.topologies.leave(slot, &node.labels);
+        for image in node.images.keys() {
+            if let Some(holders @ 2..) = self.image_holders.remove(image) {
+                self.image_holders.insert(image.clone(), holders - 1);
+            }
+        }
     }
 
     /// Puts a pod on a node, whether or not it fits, in place of any pod with its key. Leave finished pods out.
@@ -157,6 +189,7 @@ impl Snapshot {
     pub fn remove_nominee(&mut self, pod: &Pod) {
         if let Some(slot) = self.slot(&pod.nominated_node) {
             self.hosts[slot].nominees.retain(|nominee| nominee.key != pod.key);
+            self.journal.record(Change::Nominees(slot));
         }
     }
 
@@ -173,6 +206,36 @@ impl Snapshot {
     pub fn remove_namespace(&mut self, name: &str) {
         self.namespaces.remove(name);
         self.journal.break_off();
+    }
+
+    pub fn set_scoring_strategy(&mut self, strategy: ScoringStrategy) {
+        self.scoring_strategy = strategy;
+        self.journal.break_off();
+    }
+
+    /// Sets or removes the selector of a Service, ReplicaSet, ReplicationController or StatefulSet. Only scoring
+    /// reads them: a pod with no spread constraints is spread from the other pods of its Services and controller.
+    pub fn set_selector(&mut self, of: Key, selector: Option<Selector>) {
+        if self.selectors.get(&of) != selector.as_ref() {
+            match selector {
+                Some(selector) => self.selectors.insert(of, selector),
+                None => self.selectors.remove(&of),
+            };
+            self.journal.break_off();
+        }
+    }
+
+    /// Selects the pods that are in all of this pod's Services and have its controller.
+    pub(crate) fn kin_selector(&self, pod: &Template) -> Selector {
+        let first = Resource::SERVICES.key(pod.namespace.clone(), "");
+        let in_namespace = |(key, _): &(&Key, _)| key.resource == first.resource && key.namespace == first.namespace;
+        let services = self.selectors.range(&first..).take_while(in_namespace).map(|(_, selector)| selector);
+        let controller = pod.controller.as_ref().and_then(|(kind, name)| {
+            let (_, resource) = KIN_CONTROLLERS.iter().find(|(known, _)| known == kind)?;
+            self.selectors.get(&resource.key(pod.namespace.clone(), name.clone()))
+        });
+        let selectors = services.filter(|selector| selector.matches(&pod.labels)).chain(controller);
+        selectors.flat_map(Selector::requirements).cloned().collect()
     }
 
     /// Whether an affinity term is about this pod.

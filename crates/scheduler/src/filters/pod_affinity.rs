@@ -91,7 +91,7 @@ fn find_peer<'a>(
     };
     on(slot).or_else(|| {
         let selector = term.and_then(|term| term.label_selector.as_ref());
-        let mut cohorts = snapshot.cohorts.candidates(selector, term.is_none());
+        let mut cohorts = snapshot.cohorts.candidates(selector, term.is_none()).into_iter();
         cohorts
             .find_map(|cohort| cohort.placements().find(|(at, _)| is_it(&cohort.template, *at)))
             .and_then(|(at, _)| on(at))

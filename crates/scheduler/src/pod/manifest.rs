@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use super::containers::{Container, Containers, Quantities, Requirements};
 use super::node_affinity::NodeRules;
 use super::peers::PeerRules;
-use super::{Pod, SpreadConstraint, Template};
+use super::{PREEMPTION_REASON, Pod, SpreadConstraint, Template};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -49,7 +49,14 @@ struct Affinity {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
+    conditions: Vec<Condition>,
     nominated_node_name: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    reason: Text,
 }
 
 impl Manifest {
@@ -89,6 +96,7 @@ impl Manifest {
             uid: meta.uid.clone(),
             node_name: spec.node_name,
             nominated_node: status.nominated_node_name,
+            preempted: status.conditions.iter().any(|condition| condition.reason == PREEMPTION_REASON),
             template: template.into(),
         }
     }

@@ -1,5 +1,7 @@
 //! Placed pods grouped by template and indexed by label, so that a selector costs what it matches.
 
+use std::collections::BTreeSet;
+
 use coracle_model::Text;
 use coracle_model::selector::{Operator, Requirement, Selector};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -22,6 +24,7 @@ pub struct Cohorts {
     by_template: FxHashMap<SharedTemplate, usize>,
     by_label: FxHashMap<(Text, Text), FxHashSet<usize>>,
     with_peer_terms: FxHashSet<usize>,
+    by_priority: BTreeSet<(i32, usize)>,
 }
 
 impl Cohorts {
@@ -36,6 +39,7 @@ impl Cohorts {
     fn found(&mut self, template: &SharedTemplate) -> usize {
         let id = self.cohorts.insert(Cohort { template: template.clone(), counts: FxHashMap::default() });
         self.by_template.insert(template.clone(), id);
+        self.by_priority.insert((template.priority, id));
         for (key, value) in template.labels.iter() {
             self.by_label.entry((key.clone(), value.clone())).or_default().insert(id);
         }
@@ -60,6 +64,7 @@ impl Cohorts {
         self.cohorts.remove(id);
         self.by_template.remove(template);
         self.with_peer_terms.remove(&id);
+        self.by_priority.remove(&(template.priority, id));
         for (key, value) in template.labels.iter() {
             let label = (key.clone(), value.clone());
             if self.by_label.get_mut(&label).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
@@ -68,13 +73,17 @@ impl Cohorts {
         }
     }
 
+    pub fn lowest_priority(&self) -> Option<i32> {
+        self.by_priority.first().map(|(priority, _)| *priority)
+    }
+
     /// Every cohort that one of the selectors matches, and perhaps others, each once. With `with_peer_terms`, also
     /// those whose own affinity terms could be about some pod.
     pub fn candidates<'a>(
         &self,
         selectors: impl IntoIterator<Item = &'a Selector>,
         with_peer_terms: bool,
-    ) -> impl Iterator<Item = &Cohort> {
+    ) -> Vec<&Cohort> {
         let mut ids = Vec::new();
         if with_peer_terms {
             ids.extend(&self.with_peer_terms);
@@ -89,7 +98,7 @@ impl Cohorts {
         }
         ids.sort_unstable();
         ids.dedup();
-        ids.into_iter().map(|id| &self.cohorts[id])
+        ids.into_iter().map(|id| &self.cohorts[id]).collect()
     }
 
     fn listed_by(&self, requirement: &Requirement) -> impl Iterator<Item = &FxHashSet<usize>> {

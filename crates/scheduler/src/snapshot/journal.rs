@@ -11,6 +11,7 @@ const LENGTH: usize = 1024;
 #[derive(Clone)]
 pub enum Change {
     NodeAdded(Slot),
+    Nominees(Slot),
     /// A negative count takes pods away.
     Pods {
         template: SharedTemplate,

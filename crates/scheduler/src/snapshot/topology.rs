@@ -25,6 +25,23 @@ struct Topology {
     by_slot: Vec<Option<u32>>,
 }
 
+/// The domain of each node, for one key.
+pub struct Column<'a>(&'a [Option<u32>]);
+
+impl Column<'_> {
+    pub fn domain(&self, slot: Slot) -> Option<usize> {
+        self.0.get(slot)?.map(|domain| domain as usize)
+    }
+
+    /// How many domains these nodes are in. Those that lack the label count as one more.
+    pub fn distinct_among(&self, slots: &[Slot]) -> usize {
+        // There have never been more domains than nodes.
+        let mut seen = vec![false; self.0.len() + 1];
+        let is_new = |slot: &&Slot| !std::mem::replace(&mut seen[self.domain(**slot).unwrap_or(self.0.len())], true);
+        slots.iter().filter(is_new).count()
+    }
+}
+
 impl Topologies {
     pub fn len(&self) -> usize {
         self.topologies.len()
@@ -36,7 +53,11 @@ impl Topologies {
     }
 
     pub fn domain(&self, topology: TopologyId, slot: Slot) -> Option<usize> {
-        self.topologies.get(topology.0)?.by_slot.get(slot)?.map(|domain| domain as usize)
+        self.column(topology).domain(slot)
+    }
+
+    pub fn column(&self, topology: TopologyId) -> Column<'_> {
+        Column(self.topologies.get(topology.0).map_or(&[], |topology| &topology.by_slot))
     }
 
     pub fn join(&mut self, slot: Slot, labels: &Labels) {
