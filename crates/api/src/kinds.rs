@@ -12,6 +12,7 @@ mod instance;
 mod instance_group;
 mod keyed_data;
 mod lease;
+mod machine;
 mod namespace;
 mod node;
 mod pod;

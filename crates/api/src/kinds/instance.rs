@@ -1,17 +1,93 @@
 //! Instance: defaults, validation and columns.
 
-use coracle_model::Resource;
+use coracle_model::json::Json;
+use coracle_model::names::{self, Problems};
+use coracle_model::time::Timestamp;
+use coracle_model::{Resource, fleet};
+use serde_json::Value;
 
-use crate::kind::{Kind, Rules, Subresource};
+use super::{cells, machine};
+use crate::kind::{Column, Kind, Rules, Subresource, age};
+use crate::validation::Field;
 
 pub fn kind() -> Kind {
     Kind {
         subresources: vec![Subresource::Status],
         has_generation: true,
-        ..Kind::cluster_scoped("coracle.dev/v1alpha1", "Instance", Resource::INSTANCES, Instance)
+        ..Kind::cluster_scoped(fleet::API_VERSION, "Instance", Resource::INSTANCES, Instance)
     }
 }
 
 struct Instance;
 
-impl Rules for Instance {}
+impl Rules for Instance {
+    fn set_defaults(&self, instance: &mut Value) {
+        machine::set_defaults(instance.at("spec").at("machine"));
+    }
+
+    fn prepare_create(&self, instance: &mut Value, _now: Timestamp) {
+        instance.at("status").set("phase", "Booting");
+    }
+
+    /// It is the node's name and its hostname label too.
+    fn name_problems(&self, name: &str) -> Problems {
+        let problems = names::dns_subdomain(name);
+        if problems.is_empty() { names::label_value(name) } else { problems }
+    }
+
+    fn validate(&self, instance: Field) {
+        let spec = instance.get("spec");
+        spec.get("instanceGroup").must_be_set_and_pass(names::label_value);
+        spec.get("zone").must_be_set_and_pass(names::label_value);
+        spec.get("providerID").must_be_set();
+        machine::validate(spec.get("machine"));
+    }
+
+    fn validate_update(&self, instance: Field, old: &Value) {
+        if instance["spec"] != old["spec"] {
+            instance.get("spec").forbidden("an instance cannot be changed: change its group, and delete it");
+        }
+    }
+
+    fn validate_status_update(&self, instance: Field, _old: &Value) {
+        instance.get("status").get("phase").must_be_one_of(&["Booting", "Running"]);
+    }
+
+    fn selectable_fields(&self) -> &[&str] {
+        &["spec.instanceGroup", "spec.zone", "status.phase"]
+    }
+
+    fn columns(&self) -> Vec<Column> {
+        let texts = ["Group", "Status", "Machine Type", "Zone"].map(Column::text);
+        [Column::NAME].into_iter().chain(texts).chain([Column::AGE, Column::text("Provider ID").wide()]).collect()
+    }
+
+    fn cells(&self, instance: &Value, now: Timestamp) -> Vec<Value> {
+        let (spec, is_staying) = (&instance["spec"], instance["metadata"]["deletionTimestamp"].is_null());
+        vec![
+            cells::name(instance),
+            spec["instanceGroup"].clone(),
+            if is_staying { instance["status"]["phase"].clone() } else { "Terminating".into() },
+            machine::type_cell(&spec["machine"]),
+            spec["zone"].clone(),
+            age(instance, now),
+            spec["providerID"].clone(),
+        ]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::kinds::trial::Trial;
+
+    #[test]
+    fn an_instance_starts_out_booting_and_never_changes() {
+        let instance = Trial::create(kind(), json!({"spec": {"instanceGroup": "a", "zone": "b"}}));
+        assert_eq!(instance.blamed, ["spec.providerID Required"]);
+        assert_eq!(instance.cell("Status"), "Booting");
+        assert_eq!(instance.update(|instance| instance.at("spec").set("zone", "c")).blamed, ["spec Forbidden"]);
+    }
+}
