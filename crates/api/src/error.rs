@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
+use coracle_model::Key;
 use coracle_model::json::Json;
-use coracle_model::{Key, Resource};
 use serde_json::{Value, json};
 
-use crate::validation::FieldError;
+use crate::validation::{Fault, FieldError};
 
 pub type Result<T, E = ApiError> = std::result::Result<T, E>;
 
@@ -115,6 +115,13 @@ impl ApiError {
         })
     }
 
+    /// A patch that gave something which is not of its kind.
+    pub(crate) fn invalid_patch(cause: &str) -> Self {
+        let error =
+            FieldError { field: "patch".to_owned(), fault: Fault::Invalid, value: None, detail: cause.to_owned() };
+        Self::invalid("", "", "", &[error])
+    }
+
     pub fn with_cause(mut self, reason: &str, message: &str, field: &str) -> Self {
         let mut cause = json!({"reason": reason, "message": message});
         cause.set("field", Some(field).filter(|field| !field.is_empty()));
@@ -123,7 +130,7 @@ impl ApiError {
     }
 
     fn about(self, key: &Key) -> Self {
-        self.naming(key.resource.group(), Resource::plural(key.resource), &key.name)
+        self.naming(key.resource.group(), key.resource.plural(), &key.name)
     }
 
     fn naming(mut self, group: &str, kind: &str, name: &str) -> Self {

@@ -3,8 +3,8 @@
 use coracle_model::json::Json;
 use coracle_model::names::{self, Problems};
 use coracle_model::time::{self, Timestamp};
-use coracle_model::{Object, Resource, Text};
-use serde_json::Value;
+use coracle_model::{Object, Resource, Text, schema};
+use serde_json::{Map, Value};
 
 use crate::validation::Field;
 
@@ -69,6 +69,8 @@ pub struct Kind {
     pub allows_blind_update: bool,
     /// Whether a DELETE is answered with the object rather than a Status.
     pub returns_deleted: bool,
+    /// Whether a DELETE that names no policy leaves the dependents behind.
+    pub orphans_by_default: bool,
     pub rules: Box<dyn Rules>,
 }
 
@@ -87,6 +89,7 @@ impl Kind {
             creates_on_update: false,
             allows_blind_update: true,
             returns_deleted: false,
+            orphans_by_default: false,
             rules: Box::new(rules),
         }
     }
@@ -107,6 +110,14 @@ impl Kind {
     pub fn has(&self, subresource: Subresource) -> bool {
         self.subresources.contains(&subresource)
     }
+
+    /// The status with nothing in it but the zeros that are always printed.
+    pub(crate) fn empty_status(&self) -> Value {
+        let object = schema::message_for(&self.api_version, &self.name);
+        let message = object.and_then(|object| object.field("status")?.shape.message());
+        let mut status = Value::Object(Map::new());
+        message.and_then(|message| schema::conform(message, &mut status).ok()).map_or(Value::Null, |_| status)
+    }
 }
 
 /// What the write path asks of a kind, in the order of these methods.
@@ -115,7 +126,7 @@ impl Kind {
 /// present or absent exactly as upstream prints them. The write path sees to metadata, to `generation`, and to keeping
 /// `status` and the rest apart for a kind with that subresource.
 pub trait Rules: Send + Sync {
-    /// Runs on every write, and again after admission has changed the object. It must leave what the schema would.
+    /// Runs on every write. It must leave what the schema would.
     fn set_defaults(&self, _object: &mut Value) {}
 
     /// Whether a create keeps the `status` that it was sent.
@@ -127,7 +138,7 @@ pub trait Rules: Send + Sync {
 
     fn prepare_update(&self, _object: &mut Value, _old: &Value) {}
 
-    /// For an update of any subresource that writes the object: all but `metadata` and `status` has been reset.
+    /// For an update of the status: all but `metadata` and `status` has been reset.
     fn prepare_status_update(&self, _object: &mut Value, _old: &Value) {}
 
     fn starts_new_generation(&self, object: &Value, old: &Value) -> bool {

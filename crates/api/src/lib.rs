@@ -1,12 +1,82 @@
-//! The one write path: authorise, default, patch, admit, validate.
+//! The one write path: authorise, default, patch, admit, validate. `kinds` holds each kind's rules.
 
-pub mod bootstrap_policy;
-pub mod patch {
-    pub mod strategic;
-}
+mod admission;
+pub mod auth;
+pub mod bootstrap;
+mod bootstrap_policy;
+mod catalog;
+mod client;
 mod error;
 pub mod kind;
 pub mod kinds;
+mod patch;
+mod read;
+mod request;
+mod selection;
+pub mod subresources;
 pub mod validation;
+mod watch;
+mod write;
 
+use std::sync::Arc;
+
+pub use catalog::Catalog;
+pub use client::Client;
+use coracle_cache::Cache;
+use coracle_model::world::Chance;
+use coracle_model::{Key, World};
+use coracle_store::Store;
 pub use error::{ApiError, Reason, Result};
+use parking_lot::Mutex;
+pub use patch::Patch;
+pub use read::{Freshness, List, ListOptions};
+pub use request::{FieldValidation, Request};
+pub use selection::Selection;
+use subresources::TokenSigner;
+pub use watch::{EventType, Watch};
+pub use write::{DeleteOptions, Deleted, Mutation, Preconditions, Propagation, Updated};
+
+/// How deep an object may nest. `serde_json` reads 128 levels, and a list or an event wraps the object in more.
+pub const MAX_DEPTH: usize = 100;
+
+pub struct Api {
+    world: World,
+    store: Store,
+    cache: Cache,
+    catalog: Arc<Catalog>,
+    chance: Mutex<Chance>,
+    signer: Option<Arc<dyn TokenSigner>>,
+}
+
+impl Api {
+    /// Without a `signer`, requests for tokens are refused.
+    pub fn new(world: &World, store: Store, signer: Option<Arc<dyn TokenSigner>>) -> Arc<Self> {
+        Arc::new(Self {
+            world: world.clone(),
+            cache: Cache::following(&store),
+            catalog: Arc::new(Catalog::new(kinds::built_in())),
+            // A seeded cluster that is opened again must not repeat its UIDs.
+            chance: Mutex::new(world.chance(&format!("api from revision {}", store.revision()))),
+            store,
+            signer,
+        })
+    }
+
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    /// The kinds that are served now.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.clone()
+    }
+
+    fn request(&self, user: Arc<auth::User>, key: &Key) -> Result<Request> {
+        let kind = self.catalog.by_resource(key.resource).ok_or_else(|| ApiError::not_found(key))?;
+        Ok(Request::new(user, kind.clone(), key.namespace.clone(), key.name.clone()))
+    }
+}

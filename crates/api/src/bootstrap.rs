@@ -1,0 +1,40 @@
+//! The objects that an API server makes for itself.
+
+use coracle_model::json::Json;
+use futures_util::future::try_join_all;
+use serde_json::{Value, json};
+
+use crate::{Client, Result, bootstrap_policy};
+
+/// Creates those that are missing.
+pub async fn ensure(client: &Client) -> Result<()> {
+    let namespaces = ["default", "kube-node-lease", "kube-public", "kube-system"]
+        .map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+    create_missing(client, namespaces).await?;
+
+    let classes = [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)].map(|(name, value)| {
+        json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value})
+    });
+    let service = json!({
+        "apiVersion": "v1", "kind": "Service",
+        "metadata": {"name": "kubernetes", "namespace": "default", "labels": {"component": "apiserver", "provider": "kubernetes"}},
+        "spec": {
+            "clusterIP": "10.96.0.1", "clusterIPs": ["10.96.0.1"], "ipFamilies": ["IPv4"], "ipFamilyPolicy": "SingleStack",
+            "ports": [{"name": "https", "port": 443, "targetPort": 6443}],
+        },
+    });
+    create_missing(client, bootstrap_policy::objects().into_iter().chain(classes).chain([service])).await
+}
+
+/// Creates, in one commit, the manifests whose names are not taken.
+pub async fn create_missing(client: &Client, manifests: impl IntoIterator<Item = Value>) -> Result<()> {
+    let create = |manifest: Value| async move {
+        let request = client.request_for(&manifest)?;
+        let key = request.kind.resource.key(request.key.namespace.clone(), manifest["metadata"]["name"].text());
+        if client.api().cache().object(&key).is_none() {
+            client.api().create(&request, manifest).await?;
+        }
+        Ok(())
+    };
+    try_join_all(manifests.into_iter().map(create).collect::<Vec<_>>()).await.map(drop)
+}

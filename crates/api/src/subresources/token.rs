@@ -1,0 +1,92 @@
+//! The `token` subresource, and the user that such a token stands for.
+
+use coracle_model::json::Json;
+use coracle_model::{Resource, time};
+use serde_json::{Value, json};
+
+use crate::auth::User;
+use crate::write::check;
+use crate::{Api, ApiError, Reason, Request, Result};
+
+/// The issuer of tokens, and the audience of those that are meant for the API server.
+pub const API_AUDIENCE: &str = "https://kubernetes.default.svc";
+const KUBERNETES_CLAIM: &str = "kubernetes.io";
+/// What a token can be bound to: the kind, its claim and its resource.
+const BINDABLE: [(&str, &str, Resource); 3] =
+    [("Pod", "pod", Resource::PODS), ("Secret", "secret", Resource::SECRETS), ("Node", "node", Resource::NODES)];
+
+pub trait TokenSigner: Send + Sync {
+    /// A JSON Web Token with these claims.
+    fn sign(&self, claims: &Value) -> Result<String>;
+}
+
+impl Api {
+    pub(super) fn issue_token(&self, request: &Request, mut body: Value) -> Result<Value> {
+        let signer = self
+            .signer
+            .as_ref()
+            .ok_or_else(|| ApiError::new(Reason::ServiceUnavailable, "this cluster signs no tokens"))?;
+        let (account, namespace) = (self.get(request)?, &request.key.namespace);
+        let spec = body.at("spec");
+        spec.set_default("expirationSeconds", 3600);
+        if spec["audiences"].is_zero() {
+            spec.set("audiences", vec![API_AUDIENCE]);
+        }
+        check(request, &body, |body| match body.get("spec").get("expirationSeconds") {
+            seconds if seconds.int() < 600 => seconds.invalid("may not specify a duration less than 10 minutes"),
+            seconds if seconds.int() > 1 << 32 => {
+                seconds.invalid("may not specify a duration larger than 2^32 seconds")
+            }
+            _ => {}
+        })?;
+
+        let mut identity =
+            json!({"namespace": namespace, "serviceaccount": {"name": account.name(), "uid": account.meta.uid}});
+        let reference = &body["spec"]["boundObjectRef"];
+        if !reference.is_null() {
+            let (_, claim, resource) =
+                BINDABLE.iter().find(|(kind, ..)| reference["kind"] == *kind).ok_or_else(|| {
+                    ApiError::bad_request(format_args!(
+                        "cannot bind token to object of type {}",
+                        reference["kind"].text()
+                    ))
+                })?;
+            let key = resource.key(if *resource == Resource::NODES { "" } else { namespace }, reference["name"].text());
+            let bound = self.store.get(&key).ok_or_else(|| ApiError::not_found(&key))?;
+            if reference["uid"].as_str().is_some_and(|uid| uid != bound.meta.uid) {
+                return Err(ApiError::conflict(
+                    &key,
+                    "the UID in the bound object reference does not match the UID in record",
+                ));
+            }
+            identity.set(claim, json!({"name": bound.name(), "uid": bound.meta.uid}));
+        }
+
+        let now = self.world.now();
+        let expiry = time::after_seconds(now, body["spec"]["expirationSeconds"].int());
+        let token = signer.sign(&json!({
+            "iss": API_AUDIENCE, "aud": body["spec"]["audiences"], "jti": self.chance.lock().uid(),
+            "sub": format!("system:serviceaccount:{namespace}:{}", account.name()),
+            "iat": now.as_second(), "nbf": now.as_second(), "exp": expiry.as_second(), KUBERNETES_CLAIM: identity,
+        }))?;
+        body.at("metadata").set("creationTimestamp", time::format(now));
+        body.set("status", json!({"token": token, "expirationTimestamp": time::format(expiry)}));
+        Ok(body)
+    }
+
+    /// The user of a token whose signature is good, if it is meant for this server and all that it names still exists.
+    pub fn user_of_token(&self, claims: &Value) -> Option<User> {
+        let identity = &claims[KUBERNETES_CLAIM];
+        let namespace = identity["namespace"].text();
+        let exists = |claim: &str, resource: Resource| {
+            let key =
+                resource.key(if resource == Resource::NODES { "" } else { namespace }, identity[claim]["name"].text());
+            self.cache.object(&key).is_some_and(|object| identity[claim]["uid"].text() == object.meta.uid)
+        };
+        let holds = self.world.now().as_second() < claims["exp"].int()
+            && claims["aud"].items().iter().any(|audience| audience == API_AUDIENCE)
+            && exists("serviceaccount", Resource::SERVICE_ACCOUNTS)
+            && BINDABLE.iter().all(|&(_, claim, resource)| identity[claim].is_null() || exists(claim, resource));
+        holds.then(|| User::service_account(namespace, identity["serviceaccount"]["name"].text()))
+    }
+}

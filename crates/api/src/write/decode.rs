@@ -1,0 +1,68 @@
+//! Brings a body into the shape of its kind, and checks it against the URL that it was sent to.
+
+use coracle_model::json::Json;
+use coracle_model::schema;
+use serde_json::Value;
+
+use crate::{ApiError, FieldValidation, MAX_DEPTH, Request, Result, patch};
+
+impl Request {
+    /// Applies the schema. Defaults are left to the caller.
+    pub(crate) fn decode(&self, body: &mut Value) -> Result<()> {
+        let (api_version, kind) = self.body_type();
+        let cannot_handle = |cause: &dyn std::fmt::Display| {
+            let version = api_version.rsplit('/').next().unwrap_or_default();
+            ApiError::bad_request(format_args!("{kind} in version {version:?} cannot be handled as a {kind}: {cause}"))
+        };
+        if !body.is_object() {
+            return Err(cannot_handle(&"the body is not an object"));
+        }
+        if patch::extent(body).1 > MAX_DEPTH {
+            return Err(cannot_handle(&format_args!("it nests deeper than {MAX_DEPTH} levels")));
+        }
+        for (member, noun, expected) in [("apiVersion", "API version", api_version), ("kind", "kind", kind)] {
+            body.set_default(member, expected);
+            if body[member] != expected {
+                let found = body[member].text();
+                let message =
+                    format!("the {noun} in the data ({found}) does not match the expected {noun} ({expected})");
+                return Err(ApiError::bad_request(message));
+            }
+        }
+        if let Some(message) = schema::message_for(api_version, kind) {
+            let unknown = schema::conform(message, body).map_err(|mismatch| cannot_handle(&mismatch))?;
+            let complaints = unknown.iter().map(|path| format!("unknown field {path:?}"));
+            match self.field_validation {
+                FieldValidation::Strict if !unknown.is_empty() => {
+                    let complaints = complaints.collect::<Vec<_>>().join(", ");
+                    return Err(cannot_handle(&format_args!("strict decoding error: {complaints}")));
+                }
+                FieldValidation::Warn => complaints.for_each(|complaint| self.warn(complaint)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `metadata` agree with the URL.
+    pub(crate) fn place(&self, object: &mut Value) -> Result<()> {
+        let metadata = object.at("metadata");
+        let (name, expected) = (metadata["name"].text(), &self.key.name);
+        if !expected.is_empty() && name != expected {
+            let message = format!("the name of the object ({name}) does not match the name on the URL ({expected})");
+            return Err(ApiError::bad_request(message));
+        }
+        if self.kind.namespaced {
+            metadata.set_default("namespace", self.key.namespace.as_str());
+            if metadata["namespace"].text() != self.key.namespace {
+                let message = "the namespace of the provided object does not match the namespace sent on the request";
+                return Err(ApiError::bad_request(message));
+            }
+        } else {
+            metadata.remove("namespace");
+        }
+        metadata.remove("selfLink");
+        metadata.remove("managedFields");
+        Ok(())
+    }
+}
