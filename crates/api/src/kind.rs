@@ -227,6 +227,10 @@ impl Column {
         Self { name: Text::new_static(name), value_type: "integer", format: "", priority: 0 }
     }
 
+    pub const fn boolean(name: &'static str) -> Self {
+        Self { name: Text::new_static(name), value_type: "boolean", format: "", priority: 0 }
+    }
+
     pub fn wide(self) -> Self {
         Self { priority: 1, ..self }
     }

@@ -4,19 +4,30 @@ mod cells;
 mod cluster;
 mod config_map;
 mod controller_revision;
+mod csi_driver;
+mod csi_node;
+mod csi_storage_capacity;
 mod daemon_set;
 mod deployment;
 mod disruption_budget;
+mod endpoint_slice;
+mod endpoints;
 mod event;
+mod flow_schema;
+mod ingress;
+mod ingress_class;
 mod instance;
 mod instance_group;
+mod ip_address;
 mod keyed_data;
 mod lease;
 mod machine;
 mod namespace;
+mod network_policy;
 mod node;
 mod pod;
 mod priority_class;
+mod priority_level;
 mod replica_set;
 mod resource_list;
 mod role;
@@ -24,8 +35,11 @@ mod role_binding;
 mod secret;
 mod service;
 mod service_account;
+mod service_cidr;
+mod storage_class;
 #[cfg(test)]
 mod trial;
+mod volume_attributes_class;
 
 use crate::kind::Kind;
 
@@ -34,17 +48,28 @@ pub fn built_in() -> Vec<Kind> {
         cluster::kind(),
         config_map::kind(),
         controller_revision::kind(),
+        csi_driver::kind(),
+        csi_node::kind(),
+        csi_storage_capacity::kind(),
         daemon_set::kind(),
         deployment::kind(),
         disruption_budget::kind(),
+        endpoint_slice::kind(),
+        endpoints::kind(),
         event::kind(),
+        flow_schema::kind(),
+        ingress::kind(),
+        ingress_class::kind(),
         instance::kind(),
         instance_group::kind(),
+        ip_address::kind(),
         lease::kind(),
         namespace::kind(),
+        network_policy::kind(),
         node::kind(),
         pod::kind(),
         priority_class::kind(),
+        priority_level::kind(),
         replica_set::kind(),
         role::cluster_kind(),
         role::kind(),
@@ -53,5 +78,8 @@ pub fn built_in() -> Vec<Kind> {
         secret::kind(),
         service::kind(),
         service_account::kind(),
+        service_cidr::kind(),
+        storage_class::kind(),
+        volume_attributes_class::kind(),
     ]
 }

@@ -98,7 +98,7 @@ impl Rules for Node {
             warnings.push("spec.externalID: this field is deprecated, and is unused by Kubernetes".to_owned());
         }
         for (index, cidr) in node["spec"]["podCIDRs"].items().iter().enumerate() {
-            warnings.extend(addresses::cidr_warnings(&format!("spec.podCIDRs[{index}]"), cidr.text()));
+            warnings.extend(addresses::cidr_warnings(format_args!("spec.podCIDRs[{index}]"), cidr.text()));
         }
         warnings
     }

@@ -51,7 +51,7 @@ impl Rules for PriorityClass {
     }
 
     fn columns(&self) -> Vec<Column> {
-        let global = Column { value_type: "boolean", ..Column::text("Global-Default") };
+        let global = Column::boolean("Global-Default");
         vec![Column::NAME, Column::integer("Value"), global, Column::AGE, Column::text("PreemptionPolicy")]
     }
 

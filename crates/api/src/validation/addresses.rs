@@ -1,5 +1,6 @@
 //! IP addresses and CIDRs. Older fields take sloppy spellings with a warning; newer ones take only the canonical.
 
+use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr};
 
 use coracle_model::json::Json;
@@ -43,6 +44,29 @@ pub fn sloppy_ip(text: &str) -> Problems {
 
 pub fn sloppy_cidr(text: &str) -> Problems {
     parse_cidr(text).map_or_else(|| vec![NOT_A_CIDR.to_owned()], |_| Problems::new())
+}
+
+pub fn canonical_ip(text: &str) -> Problems {
+    parse_ip(text).map_or_else(|| sloppy_ip(text), |ip| misspelling(text, ip.is_ipv4(), &ip.to_string()))
+}
+
+/// A network, with no bits past its prefix.
+pub fn canonical_cidr(text: &str) -> Problems {
+    match parse_cidr(text) {
+        None => sloppy_cidr(text),
+        Some(cidr) if cidr != cidr.trunc() => vec!["must not have bits set beyond the prefix length".to_owned()],
+        Some(cidr) => misspelling(text, cidr.addr().is_ipv4(), &cidr.to_string()),
+    }
+}
+
+fn misspelling(text: &str, is_ipv4: bool, canonical: &str) -> Problems {
+    let problem = match is_ipv4 {
+        _ if text == canonical => return Problems::new(),
+        true if text.contains(':') => "must not be an IPv4-mapped IPv6 address",
+        true => "must not have leading 0s",
+        false => &format!("must be in canonical form ({canonical:?})"),
+    };
+    vec![problem.to_owned()]
 }
 
 /// An address that another machine could send to.
@@ -94,7 +118,7 @@ pub fn one_of_each_family(list: Field, noun: &str, parse: impl Fn(&str) -> Optio
     }
 }
 
-pub fn ip_warning(path: &str, text: &str) -> Option<String> {
+pub fn ip_warning(path: impl Display, text: &str) -> Option<String> {
     let ip = parse_ip(text)?;
     let canonical = ip.to_string();
     (canonical != text).then(|| match ip {
@@ -105,7 +129,7 @@ pub fn ip_warning(path: &str, text: &str) -> Option<String> {
     })
 }
 
-pub fn cidr_warnings(path: &str, text: &str) -> Vec<String> {
+pub fn cidr_warnings(path: impl Display, text: &str) -> Vec<String> {
     let Some(cidr) = parse_cidr(text) else { return Vec::new() };
     let network = cidr.trunc().to_string();
     let mut warnings = Vec::new();

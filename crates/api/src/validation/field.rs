@@ -196,6 +196,34 @@ impl<'a> Field<'a> {
         }
     }
 
+    pub fn must_pass_if_present(self, check: impl FnOnce(&str) -> Problems) {
+        if !self.is_null() {
+            self.must_pass(check);
+        }
+    }
+
+    pub fn must_fit(self, max_bytes: usize) {
+        if self.text().len() > max_bytes {
+            self.too_long(max_bytes);
+        }
+    }
+
+    /// Bounds the keys and values of a map of strings, all together.
+    pub fn entries_must_fit(self, max_bytes: usize) {
+        if self.members().map(|(key, value)| key.len() + value.text().len()).sum::<usize>() > max_bytes {
+            self.too_long(max_bytes);
+        }
+    }
+
+    /// Blames a longer list, and returns whether it was short enough.
+    pub fn must_have_at_most(self, max_items: usize) -> bool {
+        let fits = self.items().len() <= max_items;
+        if !fits {
+            self.too_many(max_items);
+        }
+        fits
+    }
+
     /// Blames each string of a list that came before.
     pub fn must_not_repeat(self) {
         let mut seen = BTreeSet::new();

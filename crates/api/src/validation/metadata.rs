@@ -46,6 +46,13 @@ pub fn update(metadata: Field, old: &Value) {
     }
 }
 
+/// Undoes changes to metadata, for the kinds whose status cannot be written along with it.
+pub fn restore(object: &mut Value, old: &Value) {
+    for member in ["annotations", "finalizers", "labels", "ownerReferences"] {
+        object.at("metadata").set(member, old["metadata"][member].clone());
+    }
+}
+
 /// What most built-in kinds ask of a finalizer besides its syntax.
 pub fn finalizer_domain(name: &str) -> Problems {
     if name.contains('/') || matches!(name, "kubernetes" | "orphan" | "foregroundDeletion") {
@@ -62,14 +69,10 @@ pub fn labels(labels: Field) {
 }
 
 pub fn annotations(annotations: Field) {
-    let mut size = 0;
-    for (key, value) in annotations.value.members() {
+    for (key, _) in annotations.value.members() {
         annotations.text_must_pass(key, |key| names::qualified_name(&key.to_lowercase()));
-        size += key.len() + value.text().len();
     }
-    if size > MAX_ANNOTATION_BYTES {
-        annotations.too_long(MAX_ANNOTATION_BYTES);
-    }
+    annotations.entries_must_fit(MAX_ANNOTATION_BYTES);
 }
 
 pub fn label_selector(selector: Field) {

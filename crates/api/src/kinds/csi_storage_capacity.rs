@@ -1,0 +1,51 @@
+//! CSIStorageCapacity: validation.
+
+use coracle_model::Resource;
+use coracle_model::json::Json;
+use coracle_model::names;
+use serde_json::Value;
+
+use crate::kind::{Kind, Rules};
+use crate::validation::{Field, metadata};
+
+pub fn kind() -> Kind {
+    let resource = Resource::new("csistoragecapacities.storage.k8s.io");
+    Kind {
+        allows_blind_update: false,
+        ..Kind::namespaced("storage.k8s.io/v1", "CSIStorageCapacity", resource, Capacity)
+    }
+}
+
+struct Capacity;
+
+impl Rules for Capacity {
+    fn validate(&self, capacity: Field) {
+        metadata::label_selector(capacity.get("nodeTopology"));
+        capacity.get("storageClassName").must_pass(names::dns_subdomain);
+        if capacity["capacity"].text().starts_with('-') {
+            capacity.get("capacity").invalid("must be greater than or equal to 0");
+        }
+    }
+
+    fn validate_update(&self, capacity: Field, old: &Value) {
+        self.validate(capacity);
+        for member in ["nodeTopology", "storageClassName"] {
+            capacity.get(member).must_equal(&old[member]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::kinds::trial::Trial;
+
+    #[test]
+    fn only_the_amounts_may_change() {
+        let capacity = Trial::create(kind(), json!({"storageClassName": "fast", "capacity": "1Gi"}));
+        let changed = capacity.update(|capacity| *capacity = json!({"storageClassName": "slow", "capacity": "2Gi"}));
+        assert_eq!(changed.blamed, ["storageClassName Invalid"]);
+    }
+}
