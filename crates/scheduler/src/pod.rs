@@ -9,6 +9,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
+use containers::Footprint;
 pub use containers::HostPort;
 use coracle_model::views::Toleration;
 use coracle_model::{Key, Labels, Meta, Object, Resource, Text};
@@ -53,8 +54,7 @@ pub struct Template {
     pub never_preempts: bool,
     /// Of the whole pod, with its init containers, sidecars and overhead. `pods` is 1.
     pub requests: Resources,
-    /// CPU and memory for scoring, which presumes a little for each container that requests none.
-    pub presumed: [i64; 2],
+    pub(crate) footprint: Footprint,
     pub host_ports: Vec<HostPort>,
     /// One for each container, with a tag.
     pub images: Vec<Text>,

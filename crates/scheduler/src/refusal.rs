@@ -137,12 +137,12 @@ impl fmt::Display for Unschedulable {
         if nodes == 0 {
             return f.write_str("no nodes available to schedule pods");
         }
+        if self.contradictory {
+            // The odd ending is upstream's own.
+            return write!(f, "0/{nodes} nodes are available: pod affinity terms conflict. not found");
+        }
         let refusals = || self.refusals.iter().map(|(_, refusal)| refusal);
-        let reasons = match self.contradictory {
-            true => "pod affinity terms conflict".to_owned(),
-            false => histogram(refusals(), []),
-        };
-        write!(f, "0/{nodes} nodes are available: {reasons}.")?;
+        write!(f, "0/{nodes} nodes are available: {}.", histogram(refusals(), []))?;
         let outcome = match &self.preemption {
             Preemption::Possible => return Ok(()),
             Preemption::UnderWay => "not eligible due to a terminating pod on the nominated node".to_owned(),

@@ -7,7 +7,7 @@ use crate::{HostPort, Resources, Template};
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
     pub requested: Resources,
-    /// CPU and memory as scoring counts them: see [`Template::presumed`].
+    /// CPU and memory as scoring counts them: with a little presumed for pods that request none.
     pub(crate) presumed: [i64; 2],
     ports: Vec<HostPort>,
 }
@@ -39,7 +39,7 @@ impl Usage {
     /// Sums wrap, so that removing a pod with absurd requests undoes adding it exactly.
     fn merge(&mut self, pod: &Template, merge: fn(i64, i64) -> i64) {
         self.requested.merge(&pod.requests, merge);
-        self.presumed = [0, 1].map(|resource| merge(self.presumed[resource], pod.presumed[resource]));
+        self.presumed = [0, 1].map(|resource| merge(self.presumed[resource], pod.footprint.placed[resource]));
     }
 
     /// The first of the pod's host ports that is not free.

@@ -66,6 +66,15 @@ impl Container {
     }
 }
 
+/// CPU and memory as the allocation score counts them, with a little presumed for each container that requests none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Footprint {
+    /// While the pod is being placed, when upstream overlooks its pod-level requests.
+    pub presumed: [i64; 2],
+    /// What the pod takes up once it is on a node.
+    pub placed: [i64; 2],
+}
+
 pub struct Containers<'a> {
     pub init: &'a [Container],
     pub main: &'a [Container],
@@ -75,16 +84,27 @@ pub struct Containers<'a> {
 
 impl Containers<'_> {
     pub fn requests(&self) -> Resources {
-        Resources { pods: 1, ..self.total(&Resources::default()) }
+        Resources { pods: 1, ..self.with_overhead(self.with_pod_level(self.peak(&Resources::default()))) }
     }
 
-    pub fn presumed(&self) -> [i64; 2] {
-        let total = self.total(&Resources { cpu: PRESUMED_CPU, memory: PRESUMED_MEMORY, ..Resources::default() });
-        [total.cpu, total.memory]
+    pub fn footprint(&self) -> Footprint {
+        let pair = |total: Resources| {
+            let total = self.with_overhead(total);
+            [total.cpu, total.memory]
+        };
+        let presumed = self.peak(&Resources { cpu: PRESUMED_CPU, memory: PRESUMED_MEMORY, ..Resources::default() });
+        // Once placed, a pod with requests of its own has presumed only what none of its containers mentions.
+        let mut placed = presumed.clone();
+        if !self.pod_level.requests.is_empty() {
+            let stated = self.peak(&Resources::default());
+            placed.cpu = if self.state(Resources::CPU) { stated.cpu } else { presumed.cpu };
+            placed.memory = if self.state(Resources::MEMORY) { stated.memory } else { presumed.memory };
+        }
+        Footprint { presumed: pair(presumed), placed: pair(self.with_pod_level(placed)) }
     }
 
     /// The most that is needed at any one time, where each container has `unless_stated`.
-    fn total(&self, unless_stated: &Resources) -> Resources {
+    fn peak(&self, unless_stated: &Resources) -> Resources {
         let of = |container: &Container| {
             let mut requests = unless_stated.clone();
             container.requests().for_each(|(name, quantity)| requests.set(name, *quantity));
@@ -101,12 +121,23 @@ impl Containers<'_> {
         }
         self.main.iter().for_each(|container| running.merge(&of(container), i64::saturating_add));
         peak.merge(&running, i64::max);
-        // A limit of the pod stands for its request only where no container states one.
-        let unstated = |name: &Text| !self.all().flat_map(Container::requests).any(|(stated, _)| stated == name);
-        let limits = self.pod_level.limits.iter().filter(|(name, _)| unstated(name));
-        limits.chain(&self.pod_level.requests).for_each(|(name, quantity)| peak.set(name, *quantity));
-        peak.merge(&self.overhead.into(), i64::saturating_add);
         peak
+    }
+
+    /// A limit of the pod stands for its request only where no container states one.
+    fn with_pod_level(&self, mut total: Resources) -> Resources {
+        let limits = self.pod_level.limits.iter().filter(|(name, _)| !self.state(name));
+        limits.chain(&self.pod_level.requests).for_each(|(name, quantity)| total.set(name, *quantity));
+        total
+    }
+
+    fn with_overhead(&self, mut total: Resources) -> Resources {
+        total.merge(&self.overhead.into(), i64::saturating_add);
+        total
+    }
+
+    fn state(&self, resource: &str) -> bool {
+        self.all().flat_map(Container::requests).any(|(name, _)| name == resource)
     }
 
     pub fn host_ports(&self, host_network: bool) -> Vec<HostPort> {

@@ -81,7 +81,7 @@ impl Manifest {
             priority: spec.priority,
             never_preempts: spec.preemption_policy == "Never",
             requests: containers.requests(),
-            presumed: containers.presumed(),
+            footprint: containers.footprint(),
             host_ports: containers.host_ports(spec.host_network),
             images: containers.images(),
             tolerations: spec.tolerations,

@@ -7,7 +7,7 @@ pub fn allocation(strategy: ScoringStrategy, pod: &Template, host: &Host) -> i64
     let allocatable = [host.node.allocatable.cpu, host.node.allocatable.memory];
     let (mut sum, mut offered) = (0, 0);
     for (resource, allocatable) in allocatable.into_iter().enumerate().filter(|(_, allocatable)| *allocatable > 0) {
-        let used = host.usage.presumed[resource].saturating_add(pod.presumed[resource]).clamp(0, allocatable);
+        let used = host.usage.presumed[resource].saturating_add(pod.footprint.presumed[resource]).clamp(0, allocatable);
         let rewarded = match strategy {
             ScoringStrategy::LeastAllocated => allocatable - used,
             ScoringStrategy::MostAllocated => used,

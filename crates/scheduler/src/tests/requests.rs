@@ -33,7 +33,7 @@ fn a_limit_stands_for_a_request_that_a_template_leaves_out() {
 
 #[test]
 fn scoring_presumes_a_request_only_where_none_is_stated() {
-    assert_eq!(pod("web", json!({"containers": [container("0"), {}]})).presumed, [100, 400 << 20]);
+    assert_eq!(pod("web", json!({"containers": [container("0"), {}]})).footprint.presumed, [100, 400 << 20]);
 }
 
 #[test]
@@ -49,4 +49,11 @@ fn absurd_requests_fit_nowhere_and_leave_no_trace() {
         snapshot.remove_pod(&key(name));
     }
     assert_eq!(snapshot.host("a1").unwrap().usage.requested.cpu, 0);
+}
+
+#[test]
+fn pod_level_requests_weigh_in_scoring_only_once_the_pod_is_placed() {
+    let containers = json!([{"resources": {"requests": {"memory": "1Ki"}}}, {}]);
+    let footprint = &pod("web", json!({"containers": containers, "resources": {"requests": {"cpu": "2"}}})).footprint;
+    assert_eq!([footprint.presumed, footprint.placed], [[200, 1024 + (200 << 20)], [2000, 1024]]);
 }
