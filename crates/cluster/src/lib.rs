@@ -1,1 +1,131 @@
 //! Wires the parts into one cluster, live or virtual.
+
+mod apply;
+pub mod files;
+pub mod kubeconfig;
+mod live;
+mod manifest;
+
+use std::sync::Arc;
+
+use coracle_api::subresources::TokenSigner;
+use coracle_api::{Api, ApiError, Client, bootstrap};
+use coracle_model::{Resource, World};
+use coracle_reconcile::Context;
+use coracle_store::Store;
+pub use live::{LiveCluster, Storage};
+pub use manifest::{Manifest, ManifestError};
+use serde_json::json;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    #[error("cannot listen on 127.0.0.1:{port}: {cause}")]
+    Listen { port: u16, cause: std::io::Error },
+    #[error("{0} is not coracle's, and would be overwritten: choose an empty folder")]
+    ForeignFile(std::path::PathBuf),
+    #[error(transparent)]
+    Folder(#[from] coracle_store::FolderError),
+    #[error(transparent)]
+    Database(#[from] coracle_store::OpenError),
+    #[error(transparent)]
+    Pki(#[from] coracle_server::PkiError),
+    #[error("cannot read the cluster's keys: {0}")]
+    Keys(#[from] serde_json::Error),
+    #[error("cannot create the cluster's first objects: {0}")]
+    Bootstrap(#[from] ApiError),
+}
+
+pub struct Settings {
+    pub scheduler: bool,
+    /// Every loop but the scheduler, and every object that a bare API server lacks.
+    pub controllers: bool,
+    /// The size of the group `nodes`, which a new cluster gets if `manifests` has no group. Zero makes none.
+    pub nodes: u32,
+    pub manifests: Vec<Manifest>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { scheduler: true, controllers: true, nodes: 3, manifests: Vec::new() }
+    }
+}
+
+/// What only a cluster with clients has.
+#[derive(Default)]
+pub struct Credentials {
+    pub signer: Option<Arc<dyn TokenSigner>>,
+    /// The certificate authority, as PEM.
+    pub authority: Option<String>,
+}
+
+/// An API and its components, with no server. It runs until its world stops.
+pub struct Cluster {
+    pub client: Client,
+    /// What the API had to say about the manifests.
+    pub warnings: Vec<String>,
+}
+
+impl Cluster {
+    /// On a single-threaded runtime, all that it does follows from `seed`.
+    pub async fn simulated(seed: u64, settings: &Settings) -> Result<Self, StartError> {
+        let world = World::simulated(seed);
+        Self::start(&world, Store::in_memory(&world), settings, Credentials::default()).await
+    }
+
+    /// Returns once the components have started. The world may not have settled.
+    pub async fn start(
+        world: &World,
+        store: Store,
+        settings: &Settings,
+        credentials: Credentials,
+    ) -> Result<Self, StartError> {
+        let api = Api::new(world, store, credentials.signer);
+        let cluster = Self::populate(&api, settings).await?;
+        if settings.scheduler {
+            // SCHEDULER
+        }
+        if settings.controllers {
+            // CONTROLLERS
+            // FLEET
+        }
+        let _ = (Context::new(&api, ""), credentials.authority);
+        Ok(cluster)
+    }
+
+    async fn populate(api: &Arc<Api>, settings: &Settings) -> Result<Self, StartError> {
+        let is_new = api.cache().objects(Resource::NAMESPACES, "").is_empty();
+        bootstrap::ensure(&Client::new(api.clone(), "apiserver")).await?;
+
+        let client = Client::new(api.clone(), "coracle");
+        let warnings = apply::all(&client, &settings.manifests).await?;
+        let has_group = !api.cache().objects(Resource::INSTANCE_GROUPS, "").is_empty();
+        if is_new && settings.controllers && settings.nodes > 0 && !has_group {
+            let spec = json!({"minSize": settings.nodes, "maxSize": settings.nodes});
+            let group = json!({"apiVersion": "coracle.dev/v1alpha1", "kind": "InstanceGroup", "metadata": {"name": "nodes"}, "spec": spec});
+            client.create(group).await?;
+        }
+        Ok(Self { client, warnings })
+    }
+
+    /// Applies the manifests to a copy of `store`, or to an empty one, so that a bad one is found before any is kept.
+    async fn rehearse(store: Option<&Store>, settings: &Settings) -> Result<(), StartError> {
+        if settings.manifests.is_empty() {
+            return Ok(());
+        }
+        let world = World::simulated(0);
+        let copy = store.map_or_else(|| Store::in_memory(&world), |store| store.scratch_copy(&world));
+        let outcome = Self::populate(&Api::new(&world, copy, None), settings).await;
+        world.stop().await;
+        outcome.map(drop)
+    }
+
+    pub fn api(&self) -> &Arc<Api> {
+        self.client.api()
+    }
+
+    pub fn world(&self) -> &World {
+        self.api().world()
+    }
+}

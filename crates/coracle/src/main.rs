@@ -1,3 +1,50 @@
-//! A whole Kubernetes cluster in one binary.
+//! The command line.
 
-fn main() {}
+mod commands;
+mod location;
+mod user_kubeconfig;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+use commands::{down, kubeconfig, list, serve, up, validate};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A whole Kubernetes cluster in one binary
+#[derive(Parser)]
+#[command(name = "coracle", version)]
+enum Command {
+    /// Start or resume a cluster in the background, and return when it is ready
+    Up(serve::Args),
+    /// Run a cluster in the foreground
+    Serve(serve::Args),
+    /// Stop a cluster
+    Down(down::Args),
+    /// List the named clusters
+    List,
+    /// Print a cluster's kubeconfig
+    Kubeconfig(location::Location),
+    /// Check that a cluster's groups, nodes and critical pods are well
+    Validate(validate::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Up(args) => up::run(&args),
+        Command::Serve(args) => serve::run(&args),
+        Command::Down(args) => down::run(&args),
+        Command::List => list::run(),
+        Command::Kubeconfig(location) => kubeconfig::run(&location),
+        Command::Validate(args) => validate::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        // A reader such as `head` has seen enough.
+        if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
+            eprintln!("error: {error:#}");
+        }
+        ExitCode::FAILURE
+    })
+}

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::views::View;
 use crate::{Resource, Text};
 
+pub const MAX_GROUP_SIZE: i64 = 10_000;
 pub const API_VERSION: &str = "coracle.dev/v1alpha1";
 /// On Instances and their Nodes.
 pub const GROUP_LABEL: &str = "coracle.dev/instance-group";

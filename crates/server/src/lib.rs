@@ -1,4 +1,90 @@
 //! HTTP: TLS, authentication, codecs, discovery, OpenAPI, tables and streams.
 
-pub mod openapi;
-pub mod protobuf;
+mod accept;
+mod authenticate;
+mod body;
+mod discovery;
+mod documents;
+mod health;
+mod listener;
+mod metrics;
+mod openapi;
+mod pki;
+mod protobuf;
+mod query;
+mod render;
+mod reply;
+mod resources;
+mod route;
+mod table;
+mod tokens;
+mod watch;
+
+use std::sync::Arc;
+
+use coracle_api::auth::{Action, User};
+use coracle_api::{Api, ApiError, Reason, Result};
+use documents::Documents;
+use http::Method;
+use http::request::Parts;
+use hyper::body::Incoming;
+use metrics::Metrics;
+pub use pki::{Identity, Pki, PkiError};
+use query::Query;
+use reply::Response;
+use route::Route;
+pub use tokens::Tokens;
+
+pub struct Server {
+    api: Arc<Api>,
+    tokens: Arc<Tokens>,
+    documents: Documents,
+    metrics: Metrics,
+}
+
+impl Server {
+    pub fn new(api: Arc<Api>, tokens: Arc<Tokens>) -> Self {
+        Self { api, tokens, documents: Documents::default(), metrics: Metrics::default() }
+    }
+
+    /// `peer` is the user of the connection's client certificate.
+    async fn handle(&self, peer: Option<Arc<User>>, request: http::Request<Incoming>) -> Response {
+        let (head, body) = request.into_parts();
+        self.dispatch(peer, &head, body).await.unwrap_or_else(|error| reply::refusal(&error))
+    }
+
+    async fn dispatch(&self, peer: Option<Arc<User>>, head: &Parts, body: Incoming) -> Result<Response> {
+        let user = self.authenticate(peer, &head.headers)?;
+        let query = Query::parse(head.uri.query().unwrap_or_default());
+        match Route::parse(head.uri.path()) {
+            Route::Resource(path) => self.serve_resource(user, &path, &query, head, body).await,
+            Route::Other(path) => {
+                self.api.authorize(&user, Action::Path { verb: &head.method.as_str().to_lowercase(), path: &path })?;
+                if head.method != Method::GET && head.method != Method::HEAD {
+                    return Err(method_not_allowed());
+                }
+                let catalog = self.api.catalog();
+                match path.trim_matches('/').split('/').collect::<Vec<_>>().as_slice() {
+                    ["version"] => Ok(health::version()),
+                    [name @ ("healthz" | "livez" | "readyz"), check @ ..] => health::report(name, check, &query),
+                    ["metrics"] => self.metrics.report(&self.api),
+                    ["openapi", document @ ..] => self.documents.openapi(&catalog, document, &head.headers),
+                    path => discovery::serve(&catalog, path, head),
+                }
+            }
+        }
+    }
+}
+
+fn unknown_path() -> ApiError {
+    ApiError::new(Reason::NotFound, "the server could not find the requested resource")
+}
+
+fn method_not_allowed() -> ApiError {
+    ApiError::new(Reason::MethodNotAllowed, "the server does not allow this method on the requested resource")
+}
+
+/// Empty where the header is absent or not text.
+fn header(headers: &http::HeaderMap, name: impl http::header::AsHeaderName) -> &str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}

@@ -10,7 +10,7 @@ const FORMAT: u32 = 1;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FolderError {
-    #[error("{0} is in use by another coracle server")]
+    #[error("{0} is already in use by another coracle server")]
     Locked(PathBuf),
     #[error("{path} has data format {found}, newer than the {FORMAT} that this coracle reads: upgrade coracle")]
     NewerFormat { path: PathBuf, found: u32 },
@@ -41,6 +41,11 @@ impl DataFolder {
         let folder = Self { path: path.to_owned(), _lock: lock };
         folder.check_format()?;
         Ok(folder)
+    }
+
+    /// Whether a server has ever opened the folder at `path`.
+    pub fn exists(path: &Path) -> bool {
+        path.join("format").is_file() && path.join("lock").is_file()
     }
 
     /// Whether a server holds the folder at `path`.

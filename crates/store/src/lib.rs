@@ -76,6 +76,12 @@ impl Store {
         Self::start(world, State::default(), None)
     }
 
+    /// A store in memory that starts with this one's objects, to try writes out on.
+    pub fn scratch_copy(&self, world: &World) -> Self {
+        let state = self.shared.state.read();
+        Self::start(world, State::new(state.objects.clone(), state.revision), None)
+    }
+
     /// Opens or creates the database in the file `path`.
     pub fn on_sqlite(world: &World, path: &Path) -> Result<Self, OpenError> {
         let (journal, state) = sqlite::Journal::open(path)?;

@@ -26,7 +26,7 @@ impl Scope {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Objects(BTreeMap<Key, Arc<Object>>);
 
 impl Objects {

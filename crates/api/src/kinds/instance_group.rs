@@ -13,7 +13,6 @@ use crate::validation::Field;
 const DEFAULT_ZONE: &str = "us-east-2a";
 /// A node's name is six characters longer, and must fit in its hostname label.
 const MAX_NAME_LENGTH: usize = 57;
-const MAX_SIZE: i64 = 10_000;
 
 pub fn kind() -> Kind {
     Kind {
@@ -111,7 +110,7 @@ impl Rules for InstanceGroup {
 fn validate_sizes(spec: Field) {
     let [min, max, target] = ["minSize", "maxSize", "replicas"].map(|field| spec.get(field));
     let errors = spec.error_count();
-    [min, max].into_iter().for_each(|size| size.must_be_within(0..=MAX_SIZE));
+    [min, max].into_iter().for_each(|size| size.must_be_within(0..=coracle_model::fleet::MAX_GROUP_SIZE));
     if spec.error_count() > errors {
         return;
     }

@@ -8,8 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use coracle_cluster::files;
 use coracle_diagnose::{LiveCluster, Report, validate};
 use coracle_model::time::parse_duration;
+
+use crate::location::Location;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,11 +32,13 @@ pub struct Args {
     #[arg(long, default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
     interval: Duration,
     /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["name", "dir"])]
     kubeconfig: Option<PathBuf>,
     /// The context in it [default: the current one]
     #[arg(long)]
     context: Option<String>,
+    #[command(flatten, next_help_heading = "Instead of a kubeconfig")]
+    location: Location,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -45,9 +50,11 @@ enum Output {
 
 /// Prints one report, the last. Progress goes to standard error.
 pub fn run(args: Args) -> Result<ExitCode> {
+    let own = args.location.is_given().then(|| args.location.existing_folder()).transpose()?;
+    let kubeconfig = own.map(|folder| folder.join(files::KUBECONFIG)).or(args.kubeconfig.clone());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (report, passed) = runtime.block_on(async {
-        let cluster = LiveCluster::open(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
+        let cluster = LiveCluster::open(kubeconfig.as_deref(), args.context.as_deref()).await?;
         repeat(&args, async || Ok(validate(&cluster.snapshot(Report::KINDS).await?))).await
     })?;
     let text = match args.output {

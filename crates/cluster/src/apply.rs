@@ -1,0 +1,49 @@
+//! Creates the objects of the user's manifests, or patches those that exist.
+
+use coracle_api::{Client, Mutation, Patch, Result, bootstrap};
+use coracle_model::Resource;
+use coracle_model::json::Json;
+use serde_json::{Value, json};
+
+use crate::{Manifest, ManifestError};
+
+/// Kinds that others cannot be created without. They go first, wherever they are written.
+const PREREQUISITES: [&str; 3] = ["Namespace", "PriorityClass", "ServiceAccount"];
+
+/// Returns the API's warnings.
+pub async fn all(client: &Client, manifests: &[Manifest]) -> Result<Vec<String>, ManifestError> {
+    let mut ordered: Vec<_> = manifests.iter().collect();
+    ordered.sort_by_key(|manifest| {
+        PREREQUISITES.iter().position(|kind| manifest.object["kind"] == *kind).unwrap_or(usize::MAX)
+    });
+    let mut warnings = Vec::new();
+    for manifest in ordered {
+        let said = one(client, manifest.object.clone()).await.map_err(|refusal| manifest.refused(&refusal))?;
+        warnings.extend(said.iter().map(|warning| format!("{}: {warning}", manifest.place(""))));
+    }
+    Ok(warnings)
+}
+
+async fn one(client: &Client, mut object: Value) -> Result<Vec<String>> {
+    let (api, mut request) = (client.api(), client.request_for(&object)?);
+    // A manifest that was saved from a cluster carries that cluster's.
+    for member in ["resourceVersion", "uid"] {
+        object.at("metadata").remove(member);
+    }
+    if request.kind.resource == Resource::PODS {
+        // Its controller has not started yet.
+        let metadata = json!({"name": "default", "namespace": request.key.namespace});
+        bootstrap::create_missing(
+            client,
+            [json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})],
+        )
+        .await?;
+    }
+    request.key.name = object["metadata"]["name"].text().into();
+    if api.get(&request).is_ok() {
+        api.update(&request, Mutation::Patch(Patch::Strategic(object))).await?;
+    } else {
+        api.create(&request, object).await?;
+    }
+    Ok(request.take_warnings())
+}

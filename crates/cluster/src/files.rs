@@ -1,0 +1,28 @@
+//! What a cluster's folder holds.
+
+use std::io;
+use std::path::Path;
+
+pub use coracle_store::DataFolder;
+
+pub const DATABASE: &str = "state.db";
+pub const KEYS: &str = "keys.json";
+pub const KUBECONFIG: &str = "kubeconfig";
+pub const LOG: &str = "log";
+pub const PID: &str = "pid";
+pub const PORT: &str = "port";
+
+/// Every name that coracle writes there.
+pub(crate) const ALL: [&str; 10] =
+    [DATABASE, "state.db-wal", "state.db-journal", KEYS, KUBECONFIG, LOG, PID, PORT, "format", "lock"];
+
+/// Removes a stopped cluster's files and, unless it holds others, its folder.
+pub fn remove(folder: &Path) -> io::Result<()> {
+    let ignoring = |harmless, outcome: io::Result<()>| {
+        outcome.or_else(|error| if error.kind() == harmless { Ok(()) } else { Err(error) })
+    };
+    for name in ALL {
+        ignoring(io::ErrorKind::NotFound, std::fs::remove_file(folder.join(name)))?;
+    }
+    ignoring(io::ErrorKind::DirectoryNotEmpty, std::fs::remove_dir(folder.canonicalize()?))
+}

@@ -1,0 +1,8 @@
+//! One module for each command.
+
+pub mod down;
+pub mod kubeconfig;
+pub mod list;
+pub mod serve;
+pub mod up;
+pub mod validate;

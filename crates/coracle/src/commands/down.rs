@@ -1,0 +1,65 @@
+//! `coracle down`: stops a cluster, and perhaps removes it.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use coracle_cluster::files::{self, DataFolder};
+use coracle_cluster::kubeconfig;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::location::Location;
+use crate::user_kubeconfig;
+
+/// After each signal, the folder's lock is looked at this many times, this far apart.
+const PATIENCE: (u32, Duration) = (5000, Duration::from_millis(2));
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    location: Location,
+    /// Also remove its objects, its keys and its context
+    #[arg(long)]
+    delete: bool,
+}
+
+pub fn run(Args { location, delete }: &Args) -> Result<ExitCode> {
+    if *delete && !DataFolder::exists(&location.folder()?) {
+        writeln!(io::stdout(), "There is no cluster {location}.")?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let folder = location.existing_folder()?;
+    if DataFolder::is_locked(&folder) {
+        stop(&folder)?;
+    }
+    if *delete {
+        files::remove(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+        if location.name().is_some() {
+            user_kubeconfig::edit(|config| kubeconfig::remove(config, &location.context()))?;
+        }
+        writeln!(io::stdout(), "The cluster {location} is deleted.")?;
+    } else {
+        writeln!(io::stdout(), "The cluster {location} is stopped. `coracle up{}` resumes it.", location.flag())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Killing is safe, too: every acknowledged write is on the disk.
+fn stop(folder: &Path) -> Result<()> {
+    let file = folder.join(files::PID);
+    let number =
+        std::fs::read_to_string(&file).ok().and_then(|text| text.trim().parse().ok()).filter(|&number| number > 0);
+    let pid = number.and_then(Pid::from_raw).with_context(|| format!("{} does not name the server", file.display()))?;
+    for signal in [Signal::TERM, Signal::KILL] {
+        kill_process(pid, signal).with_context(|| format!("cannot signal process {pid}"))?;
+        for _ in 0..PATIENCE.0 {
+            std::thread::sleep(PATIENCE.1);
+            if !DataFolder::is_locked(folder) {
+                return Ok(());
+            }
+        }
+    }
+    bail!("process {pid} does not stop")
+}

@@ -1,0 +1,64 @@
+//! Finds a request's user: by client certificate, by token, or as someone whom that user may impersonate.
+
+use std::sync::Arc;
+
+use coracle_api::auth::{Action, ResourceAction, User};
+use coracle_api::{ApiError, Reason, Result};
+use coracle_model::Text;
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+
+use crate::{Server, header};
+
+/// The user of a certificate that TLS has verified.
+pub fn user_of_certificate(der: &[u8]) -> Option<User> {
+    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
+    let subject = certificate.subject();
+    let groups = subject.iter_organization().filter_map(|group| group.as_str().ok()).map(Text::from);
+    Some(User::authenticated(subject.iter_common_name().next()?.as_str().ok()?, groups))
+}
+
+impl Server {
+    pub(crate) fn authenticate(&self, peer: Option<Arc<User>>, headers: &HeaderMap) -> Result<Arc<User>> {
+        let credentials = header(headers, AUTHORIZATION).split_once(' ');
+        let token =
+            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+        let user = match (peer, token) {
+            (Some(user), _) => user,
+            (None, None) => Arc::new(User::anonymous()),
+            (None, Some(token)) => {
+                let user = self.tokens.claims(token).and_then(|claims| self.api.user_of_token(&claims));
+                Arc::new(user.ok_or_else(|| ApiError::new(Reason::Unauthorized, "Unauthorized"))?)
+            }
+        };
+        Ok(self.impersonated(&user, headers)?.map_or(user, Arc::new))
+    }
+
+    fn impersonated(&self, user: &User, headers: &HeaderMap) -> Result<Option<User>> {
+        let name = header(headers, "impersonate-user");
+        let groups: Vec<_> =
+            headers.get_all("impersonate-group").iter().filter_map(|group| group.to_str().ok()).collect();
+        if name.is_empty() {
+            return if groups.is_empty() {
+                Ok(None)
+            } else {
+                Err(ApiError::bad_request("requested groups without impersonating a user"))
+            };
+        }
+        let may_act_as = |resource, namespace, name| {
+            let action = ResourceAction { verb: "impersonate", resource, namespace, name, ..ResourceAction::default() };
+            self.api.authorize(user, Action::Resource(action))
+        };
+        let account = name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        match account {
+            Some((namespace, name)) => may_act_as("serviceaccounts", namespace, name)?,
+            None => may_act_as("users", "", name)?,
+        }
+        groups.iter().try_for_each(|group| may_act_as("groups", "", group))?;
+        Ok(Some(match account {
+            Some((namespace, name)) if groups.is_empty() => User::service_account(namespace, name),
+            _ if name == "system:anonymous" => User::anonymous(),
+            _ => User::authenticated(name, groups.into_iter().map(Text::from)),
+        }))
+    }
+}

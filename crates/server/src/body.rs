@@ -1,0 +1,76 @@
+//! Reads and decodes a request's body.
+
+use bytes::Bytes;
+use coracle_api::{ApiError, Patch, Reason, Result};
+use coracle_model::yaml;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use serde_json::Value;
+
+use crate::{header, protobuf};
+
+const MAX_BYTES: usize = 3 << 20;
+/// An oversized body is read on for this long. A client that is cut off while it writes never sees the refusal.
+const MAX_DISCARDED_BYTES: usize = 64 << 20;
+
+pub struct Body<'a> {
+    media_type: &'a str,
+    bytes: Bytes,
+}
+
+impl<'a> Body<'a> {
+    pub async fn read(headers: &'a HeaderMap, mut body: Incoming) -> Result<Self> {
+        let media_type = header(headers, CONTENT_TYPE).split(';').next().unwrap_or_default().trim();
+        match Limited::new(&mut body, MAX_BYTES).collect().await {
+            Ok(collected) => Ok(Self { media_type, bytes: collected.to_bytes() }),
+            Err(error) if !error.is::<LengthLimitError>() => Err(ApiError::bad_request(error)),
+            Err(_) => {
+                let mut rest = Limited::new(body, MAX_DISCARDED_BYTES);
+                while let Some(Ok(_)) = rest.frame().await {}
+                Err(ApiError::new(
+                    Reason::RequestEntityTooLarge,
+                    format_args!("Request entity too large: limit is {MAX_BYTES}"),
+                ))
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    pub fn object(&self) -> Result<Value> {
+        match self.media_type {
+            "" | "application/json" => self.json(),
+            "application/yaml" => yaml::parse(&self.bytes).map_err(ApiError::bad_request),
+            protobuf::MEDIA_TYPE => protobuf::decode(&self.bytes).map_err(ApiError::bad_request),
+            _ => Err(unsupported(&["application/json", "application/yaml", protobuf::MEDIA_TYPE])),
+        }
+    }
+
+    pub fn patch(&self) -> Result<Patch> {
+        const JSON: &str = "application/json-patch+json";
+        const MERGE: &str = "application/merge-patch+json";
+        const STRATEGIC: &str = "application/strategic-merge-patch+json";
+        match self.media_type {
+            JSON => Patch::json(self.json()?),
+            MERGE => self.json().map(Patch::Merge),
+            STRATEGIC => self.json().map(Patch::Strategic),
+            _ => Err(unsupported(&[JSON, MERGE, STRATEGIC])),
+        }
+    }
+
+    fn json(&self) -> Result<Value> {
+        serde_json::from_slice(&self.bytes)
+            .map_err(|error| ApiError::bad_request(format_args!("the body is not valid JSON: {error}")))
+    }
+}
+
+fn unsupported(supported: &[&str]) -> ApiError {
+    let supported = supported.join(", ");
+    let message =
+        format!("the body of the request was in an unknown format - accepted media types include: {supported}");
+    ApiError::new(Reason::UnsupportedMediaType, message)
+}

@@ -1,0 +1,112 @@
+//! A cluster's certificates and keys. They are P-256: making one RSA key would take longer than all of start-up.
+
+use std::sync::Arc;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use serde::{Deserialize, Serialize};
+
+const SERVER_NAMES: [&str; 8] = [
+    "127.0.0.1",
+    "::1",
+    "localhost",
+    "10.96.0.1",
+    "kubernetes",
+    "kubernetes.default",
+    "kubernetes.default.svc",
+    "kubernetes.default.svc.cluster.local",
+];
+
+#[derive(Debug, thiserror::Error)]
+pub enum PkiError {
+    #[error("cannot make or read a key: {0}")]
+    Key(#[from] rcgen::Error),
+    #[error("cannot read a certificate or key: {0}")]
+    Pem(#[from] rustls::pki_types::pem::Error),
+    #[error("cannot set up TLS: {0}")]
+    Tls(#[from] rustls::Error),
+    #[error("cannot verify clients: {0}")]
+    Verifier(#[from] rustls::server::VerifierBuilderError),
+}
+
+/// Both are PEM.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Identity {
+    pub certificate: String,
+    pub key: String,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pki {
+    pub authority: Identity,
+    pub server: Identity,
+    /// A member of `system:masters`.
+    pub admin: Identity,
+    /// Signs service account tokens.
+    pub token_key: String,
+}
+
+impl Pki {
+    pub fn generate() -> Result<Self, PkiError> {
+        let mut params = named("coracle-ca", CertificateParams::default());
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+        let key = KeyPair::generate()?;
+        let authority = Identity { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() };
+        let issuer = Issuer::new(params, key);
+        let issue = |mut params: CertificateParams, purpose| {
+            params.is_ca = IsCa::ExplicitNoCa;
+            params.extended_key_usages = vec![purpose];
+            params.use_authority_key_identifier_extension = true;
+            let key = KeyPair::generate()?;
+            Ok::<_, PkiError>(Identity {
+                certificate: params.signed_by(&key, &issuer)?.pem(),
+                key: key.serialize_pem(),
+            })
+        };
+        let server = named("kube-apiserver", CertificateParams::new(SERVER_NAMES.map(String::from))?);
+        let mut admin = named("kubernetes-admin", CertificateParams::default());
+        admin.distinguished_name.push(DnType::OrganizationName, coracle_api::auth::MASTERS);
+        Ok(Self {
+            authority,
+            server: issue(server, ExtendedKeyUsagePurpose::ServerAuth)?,
+            admin: issue(admin, ExtendedKeyUsagePurpose::ClientAuth)?,
+            token_key: KeyPair::generate()?.serialize_pem(),
+        })
+    }
+
+    /// A client may come without a certificate, but one that it shows must be this cluster's.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with nothing but a C compiler")]
+    pub(crate) fn tls(&self) -> Result<ServerConfig, PkiError> {
+        let certificate = |identity: &Identity| CertificateDer::from_pem_slice(identity.certificate.as_bytes());
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut roots = RootCertStore::empty();
+        roots.add(certificate(&self.authority)?)?;
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
+            .allow_unauthenticated()
+            .build()?;
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(clients)
+            .with_single_cert(
+                vec![certificate(&self.server)?],
+                PrivateKeyDer::from_pem_slice(self.server.key.as_bytes())?,
+            )?;
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(config)
+    }
+}
+
+fn named(name: &str, mut params: CertificateParams) -> CertificateParams {
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params
+}
