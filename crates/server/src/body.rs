@@ -12,8 +12,13 @@ use serde_json::Value;
 use crate::{header, protobuf};
 
 const MAX_BYTES: usize = 3 << 20;
-/// An oversized body is read on for this long. A client that is cut off while it writes never sees the refusal.
 const MAX_DISCARDED_BYTES: usize = 64 << 20;
+
+/// Reads on through the body of a refused request. A client that is cut off while it writes never sees the refusal.
+pub async fn discard(body: Incoming) {
+    let mut rest = Limited::new(body, MAX_DISCARDED_BYTES);
+    while let Some(Ok(_)) = rest.frame().await {}
+}
 
 pub struct Body<'a> {
     media_type: &'a str,
@@ -21,19 +26,15 @@ pub struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub async fn read(headers: &'a HeaderMap, mut body: Incoming) -> Result<Self> {
+    pub async fn read(headers: &'a HeaderMap, body: &mut Incoming) -> Result<Self> {
         let media_type = header(headers, CONTENT_TYPE).split(';').next().unwrap_or_default().trim();
-        match Limited::new(&mut body, MAX_BYTES).collect().await {
+        match Limited::new(body, MAX_BYTES).collect().await {
             Ok(collected) => Ok(Self { media_type, bytes: collected.to_bytes() }),
             Err(error) if !error.is::<LengthLimitError>() => Err(ApiError::bad_request(error)),
-            Err(_) => {
-                let mut rest = Limited::new(body, MAX_DISCARDED_BYTES);
-                while let Some(Ok(_)) = rest.frame().await {}
-                Err(ApiError::new(
-                    Reason::RequestEntityTooLarge,
-                    format_args!("Request entity too large: limit is {MAX_BYTES}"),
-                ))
-            }
+            Err(_) => Err(ApiError::new(
+                Reason::RequestEntityTooLarge,
+                format_args!("Request entity too large: limit is {MAX_BYTES}"),
+            )),
         }
     }
 

@@ -49,11 +49,17 @@ impl Server {
 
     /// `peer` is the user of the connection's client certificate.
     async fn handle(&self, peer: Option<Arc<User>>, request: http::Request<Incoming>) -> Response {
-        let (head, body) = request.into_parts();
-        self.dispatch(peer, &head, body).await.unwrap_or_else(|error| reply::refusal(&error))
+        let (head, mut body) = request.into_parts();
+        match self.dispatch(peer, &head, &mut body).await {
+            Ok(response) => response,
+            Err(error) => {
+                body::discard(body).await;
+                reply::refusal(&error)
+            }
+        }
     }
 
-    async fn dispatch(&self, peer: Option<Arc<User>>, head: &Parts, body: Incoming) -> Result<Response> {
+    async fn dispatch(&self, peer: Option<Arc<User>>, head: &Parts, body: &mut Incoming) -> Result<Response> {
         let user = self.authenticate(peer, &head.headers)?;
         let query = Query::parse(head.uri.query().unwrap_or_default());
         match Route::parse(head.uri.path()) {

@@ -34,7 +34,7 @@ impl Server {
         path: &ResourcePath,
         query: &Query<'_>,
         head: &Parts,
-        body: Incoming,
+        body: &mut Incoming,
     ) -> Result<Response> {
         let verb = verb(&head.method, path, query)?;
         self.authorize(&user, verb, path, query)?;
@@ -109,7 +109,7 @@ impl Server {
         request: &mut Request,
         query: &Query<'_>,
         head: &Parts,
-        body: Incoming,
+        body: &mut Incoming,
     ) -> Result<Response> {
         let api = &self.api;
         let mut renderer = Renderer::negotiate(api.world(), request, &head.headers, query)?;
