@@ -54,7 +54,7 @@ impl Rules for CsiNode {
             old["spec"]["drivers"].items().iter().map(|driver| (driver["name"].text(), driver)).collect();
         for driver in node["spec"]["drivers"].items() {
             if let Some(old) = old.get(driver["name"].text()) {
-                node.get("CSINodeDriver").showing(driver).must_equal(old);
+                node.get("spec").get("drivers").showing(driver).must_equal(old);
             }
         }
     }
@@ -70,7 +70,8 @@ impl Rules for CsiNode {
 
 pub fn validate_driver_name(name: Field) {
     name.must_fit(63);
-    name.must_be_set_and_pass(|name| names::dns_subdomain(&name.to_lowercase()));
+    name.must_be_set();
+    name.must_pass(|name| names::dns_subdomain(&name.to_lowercase()));
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use crate::validation::{Field, addresses, ports};
 
 pub fn kind() -> Kind {
     let resource = Resource::new("endpointslices.discovery.k8s.io");
-    Kind { has_generation: true, ..Kind::namespaced("discovery.k8s.io/v1", "EndpointSlice", resource, EndpointSlice) }
+    Kind::namespaced("discovery.k8s.io/v1", "EndpointSlice", resource, EndpointSlice)
 }
 
 struct EndpointSlice;
@@ -27,16 +27,16 @@ impl Rules for EndpointSlice {
     }
 
     fn prepare_create(&self, slice: &mut Value, _now: Timestamp) {
+        slice.at("metadata").set("generation", 1);
         drop_beta_topology(slice);
     }
 
-    fn prepare_update(&self, slice: &mut Value, _old: &Value) {
+    /// Counts the generation itself, because labels count and so does what is about to be dropped.
+    fn prepare_update(&self, slice: &mut Value, old: &Value) {
+        if ["/endpoints", "/ports", "/metadata/labels"].iter().any(|path| slice.pointer(path) != old.pointer(path)) {
+            slice.at("metadata").set("generation", old["metadata"]["generation"].int().saturating_add(1));
+        }
         drop_beta_topology(slice);
-    }
-
-    fn starts_new_generation(&self, slice: &Value, old: &Value) -> bool {
-        ["endpoints", "ports"].iter().any(|member| slice[member] != old[member])
-            || slice["metadata"]["labels"] != old["metadata"]["labels"]
     }
 
     fn validate(&self, slice: Field) {
@@ -117,21 +117,23 @@ fn validate_endpoint(endpoint: Field, address_type: &str) {
     }
     list.must_have_at_most(100);
     for address in list.each() {
-        match (address_type, addresses::parse_ip(address.text())) {
-            ("FQDN", _) => address.must_be_set_and_pass(fully_qualified_domain),
-            ("IPv4" | "IPv6", ip) => {
-                if address_type == "IPv6" {
-                    address.must_pass(addresses::canonical_ip);
-                }
-                if ip.is_some_and(|ip| ip.is_ipv4() != (address_type == "IPv4")) {
-                    list.invalid_value(address.text(), format_args!("must be an {address_type} address"));
-                }
-                if ip.is_some() || address_type == "IPv4" {
-                    address.must_pass(addresses::routable_ip);
-                }
+        let syntax = match address_type {
+            "IPv4" => addresses::sloppy_ip,
+            "IPv6" => addresses::canonical_ip,
+            "FQDN" => {
+                address.must_be_set_and_pass(fully_qualified_domain);
+                continue;
             }
-            _ => {}
+            _ => continue,
+        };
+        let Some(ip) = addresses::parse_ip(address.text()).filter(|_| syntax(address.text()).is_empty()) else {
+            address.must_pass(syntax);
+            continue;
+        };
+        if ip.is_ipv4() != (address_type == "IPv4") {
+            list.invalid_value(address.text(), format_args!("must be an {address_type} address"));
         }
+        address.must_pass(addresses::routable_ip);
     }
     endpoint.get("nodeName").must_pass_if_present(names::dns_subdomain);
     endpoint.get("hostname").must_pass_if_present(names::dns_label);

@@ -47,7 +47,7 @@ impl Rules for FlowSchema {
             _ => {}
         }
         if let Some(method) = spec.optional("distinguisherMethod") {
-            method.showing(&method["type"]).must_be_one_of(&["ByNamespace", "ByUser"]);
+            method.get("type").must_be_one_of(&["ByNamespace", "ByUser"]);
         }
         match spec.get("priorityLevelConfiguration").get("name") {
             level if level.is_zero() => level.required("must reference a priority level"),

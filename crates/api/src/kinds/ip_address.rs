@@ -7,7 +7,7 @@ use coracle_model::time::Timestamp;
 use serde_json::Value;
 
 use super::cells;
-use crate::kind::{Column, Kind, Rules, age};
+use crate::kind::{Column, Kind, Rules};
 use crate::validation::{Field, addresses};
 
 pub fn kind() -> Kind {
@@ -42,14 +42,14 @@ impl Rules for IpAddress {
     }
 
     fn columns(&self) -> Vec<Column> {
-        vec![Column::NAME, Column::text("ParentRef"), Column::AGE]
+        vec![Column::NAME, Column::text("ParentRef")]
     }
 
-    fn cells(&self, address: &Value, now: Timestamp) -> Vec<Value> {
+    fn cells(&self, address: &Value, _now: Timestamp) -> Vec<Value> {
         let parent = &address["spec"]["parentRef"];
         let resource = cells::qualified(parent["resource"].text(), parent["group"].text()).to_lowercase();
         let path = [Some(resource.as_str()), parent["namespace"].as_str(), parent["name"].as_str()];
-        vec![cells::name(address), Vec::from_iter(path.into_iter().flatten()).join("/").into(), age(address, now)]
+        vec![cells::name(address), Vec::from_iter(path.into_iter().flatten()).join("/").into()]
     }
 }
 

@@ -6,7 +6,7 @@ use coracle_model::json::Json;
 use coracle_model::time::Timestamp;
 use coracle_model::views::NodeState;
 use coracle_model::{Object, Quantity, Resource, Text, names};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::kind::{Column, Kind, Rules, Subresource, age};
 use crate::validation::{Field, addresses};
@@ -64,9 +64,14 @@ impl Rules for Node {
     }
 
     fn validate(&self, node: Field) {
-        // Upstream blames taints under `metadata`.
+        // Upstream blames taints and swap under `metadata`.
         validate_taints(node.get("metadata").get("taints").showing(&node.value["spec"]["taints"]));
+        validate_annotations(node.get("metadata").get("annotations"));
         validate_resources(node.get("status"));
+        let swap = node.get("metadata").get("nodeSwapStatus").showing(&node.value["status"]["nodeInfo"]["swap"]);
+        if let Some(capacity) = swap.optional("capacity").filter(|bytes| bytes.int() <= 0) {
+            capacity.invalid("must be greater than zero");
+        }
         let cidrs = node.get("spec").get("podCIDRs");
         cidrs.each().for_each(|cidr| cidr.must_pass(addresses::sloppy_cidr));
         addresses::one_of_each_family(cidrs, "CIDR", |cidr| Some(addresses::parse_cidr(cidr)?.addr()));
@@ -137,6 +142,33 @@ impl Rules for Node {
             known("kernelVersion"),
             known("containerRuntimeVersion"),
         ]
+    }
+}
+
+/// Two annotations that hold JSON, from before there were fields for it.
+fn validate_annotations(annotations: Field) {
+    const TAINTS: &str = "scheduler.alpha.kubernetes.io/taints";
+    const AVOID_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
+    if !annotations[TAINTS].is_zero() {
+        match serde_json::from_str::<Option<Vec<Map<String, Value>>>>(annotations[TAINTS].text()) {
+            Ok(taints) => validate_taints(annotations.get(TAINTS).showing(&taints.into())),
+            Err(error) => annotations.invalid_value(TAINTS, error),
+        }
+    }
+    if annotations[AVOID_PODS].is_zero() {
+        return;
+    }
+    let avoided: Value = match serde_json::from_str::<Option<Map<String, Value>>>(annotations[AVOID_PODS].text()) {
+        Ok(avoided) => avoided.into(),
+        Err(error) => return annotations.get("AvoidPods").invalid_value(AVOID_PODS, error),
+    };
+    for entry in annotations.get(AVOID_PODS).showing(&avoided["preferAvoidPods"]).each() {
+        let (signature, owner) = (entry.get("PodSignature"), &entry["podSignature"]["podController"]);
+        if owner.is_null() {
+            signature.required("");
+        } else if !owner["controller"].is_true() {
+            signature.get("PodController").get("Controller").invalid_value(false, "must point to a controller");
+        }
     }
 }
 

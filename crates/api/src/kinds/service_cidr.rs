@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::cells;
 use crate::kind::{Column, Kind, Rules, Subresource, age};
-use crate::validation::{Field, addresses};
+use crate::validation::{Field, addresses, metadata};
 
 pub fn kind() -> Kind {
     let resource = Resource::new("servicecidrs.networking.k8s.io");
@@ -24,30 +24,28 @@ impl Rules for ServiceCidr {
         true
     }
 
+    fn prepare_status_update(&self, range: &mut Value, old: &Value) {
+        metadata::restore(range, old);
+    }
+
     fn validate(&self, range: Field) {
         let cidrs = range.get("spec").get("cidrs");
-        match cidrs.items() {
-            [] => return cidrs.required("at least one CIDR required"),
-            [_] => {}
-            [first, second] => {
-                let [first, second] = [first, second].map(|cidr| addresses::parse_cidr(cidr.text()));
-                if first.zip(second).is_none_or(|(first, second)| first.addr().is_ipv4() == second.addr().is_ipv4()) {
-                    cidrs.invalid(
-                        "may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64",
-                    );
-                }
-            }
-            _ => return cidrs.invalid("may only hold up to 2 values"),
+        match cidrs.items().len() {
+            0 => cidrs.required("at least one CIDR required"),
+            1 | 2 => validate_cidrs(cidrs),
+            _ => cidrs.invalid("may only hold up to 2 values"),
         }
-        cidrs.each().for_each(|cidr| cidr.must_pass(addresses::canonical_cidr));
     }
 
     /// The only change allowed is a second family.
     fn validate_update(&self, range: Field, old: &Value) {
-        self.validate(range);
         let (cidrs, old) = (range.get("spec").get("cidrs"), &old["spec"]["cidrs"]);
         match (old.items().len(), cidrs.items().len()) {
-            (1, 1 | 2) | (2, 2) => cidrs.each().zip(old.items()).for_each(|(cidr, old)| cidr.must_equal(old)),
+            (1, 2) => {
+                cidrs.index(0).must_equal(&old[0]);
+                validate_cidrs(cidrs);
+            }
+            (1, 1) | (2, 2) => cidrs.each().zip(old.items()).for_each(|(cidr, old)| cidr.must_equal(old)),
             _ => cidrs.must_equal(old),
         }
     }
@@ -62,6 +60,17 @@ impl Rules for ServiceCidr {
             cells::joined_or(range["spec"]["cidrs"].items().iter().map(Json::text), ""),
             age(range, now),
         ]
+    }
+}
+
+fn validate_cidrs(cidrs: Field) {
+    let before = cidrs.error_count();
+    cidrs.each().for_each(|cidr| cidr.must_pass(addresses::canonical_cidr));
+    if let [first, second] = cidrs.items()
+        && cidrs.error_count() == before
+        && first.text().contains(':') == second.text().contains(':')
+    {
+        cidrs.invalid("may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64");
     }
 }
 

@@ -35,7 +35,8 @@ impl Rules for StorageClass {
             class.get("reclaimPolicy").must_be_one_of(&["Delete", "Retain"]);
         }
         class.get("volumeBindingMode").must_be_one_of(&["Immediate", "WaitForFirstConsumer"]);
-        let mut seen = BTreeSet::new();
+        // Upstream calls even the first empty term a duplicate.
+        let mut seen = BTreeSet::from([BTreeMap::new()]);
         for requirements in class.get("allowedTopologies").each().map(|term| term.get("matchLabelExpressions")) {
             if !seen.insert(validated_topology(requirements)) {
                 requirements.showing(&"".into()).duplicate();

@@ -5,10 +5,12 @@ use coracle_model::names::{self, Problems};
 use serde_json::Value;
 
 use super::Field;
+use crate::kind::Kind;
 
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
-pub fn object(metadata: Field, namespaced: bool, name_rule: impl Fn(&str) -> Problems) {
+pub fn object(metadata: Field, kind: &Kind) {
+    let name_rule = |name: &str| kind.rules.name_problems(name);
     if let Some(prefix) = metadata.optional("generateName") {
         // A suffix will follow, so a trailing dash is fine.
         prefix
@@ -19,7 +21,7 @@ pub fn object(metadata: Field, namespaced: bool, name_rule: impl Fn(&str) -> Pro
         name => name.must_pass(name_rule),
     }
     let namespace = metadata.get("namespace");
-    if namespaced && namespace.must_be_set() {
+    if kind.namespaced && namespace.must_be_set() {
         namespace.must_pass(names::dns_label);
     }
     metadata.get("generation").must_not_be_negative();
@@ -27,6 +29,9 @@ pub fn object(metadata: Field, namespaced: bool, name_rule: impl Fn(&str) -> Pro
     annotations(metadata.get("annotations"));
     owner_references(metadata.get("ownerReferences"));
     finalizers(metadata.get("finalizers"));
+    if !kind.rules.allows_bare_finalizers() {
+        metadata.get("finalizers").each().for_each(|name| name.must_pass(finalizer_domain));
+    }
 }
 
 pub fn update(metadata: Field, old: &Value) {

@@ -44,7 +44,7 @@ impl Api {
         kind.rules.prepare_create(&mut object, now);
 
         check(request, &object, |object| {
-            metadata::object(object.get("metadata"), kind.namespaced, |name| kind.rules.name_problems(name));
+            metadata::object(object.get("metadata"), kind);
             kind.rules.validate(object);
         })?;
         kind.rules.warnings(&object, None).into_iter().for_each(|warning| request.warn(warning));

@@ -2,6 +2,7 @@
 
 use coracle_model::json::Json;
 use coracle_model::schema;
+use rustc_hash::FxHashSet;
 use serde_json::Value;
 
 use crate::{ApiError, FieldValidation, MAX_DEPTH, Request, Result, patch};
@@ -61,8 +62,24 @@ impl Request {
         } else {
             metadata.remove("namespace");
         }
+        self.drop_repeated_owners(metadata);
         metadata.remove("selfLink");
         metadata.remove("managedFields");
         Ok(())
+    }
+
+    fn drop_repeated_owners(&self, metadata: &mut Value) {
+        let Some(Value::Array(owners)) = metadata.get_mut("ownerReferences").filter(|owners| owners.items().len() > 1)
+        else {
+            return;
+        };
+        let mut seen = FxHashSet::default();
+        let repeats: Vec<_> = owners.extract_if(.., |owner| !seen.insert(owner.clone())).collect();
+        if !repeats.is_empty() {
+            let uids = Vec::from_iter(repeats.iter().map(|owner| owner["uid"].text())).join(", ");
+            self.warn(format!(
+                ".metadata.ownerReferences contains duplicate entries; API server dedups owner references in 1.20+, and may reject such requests as early as 1.24; please fix your requests; duplicate UID(s) observed: {uids}"
+            ));
+        }
     }
 }

@@ -166,7 +166,7 @@ fn marked(kind: &Kind, old: &Object, finalizers: &[Text], grace: i64, now: Times
     };
     let metadata = object.at("metadata");
     metadata.set("deletionTimestamp", time::format(time::after_seconds(asked_at, grace)));
-    metadata.set("deletionGracePeriodSeconds", grace);
+    metadata.set("deletionGracePeriodSeconds", (!kind.rules.holds_deletion(old)).then_some(grace));
     metadata
         .set("finalizers", (!finalizers.is_empty()).then(|| finalizers.iter().map(Text::as_str).collect::<Value>()));
     object

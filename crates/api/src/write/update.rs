@@ -78,7 +78,7 @@ impl Api {
 
         check(request, &object, |object| {
             if object["metadata"] != old_value["metadata"] {
-                metadata::object(object.get("metadata"), request.kind.namespaced, |name| rules.name_problems(name));
+                metadata::object(object.get("metadata"), &request.kind);
                 metadata::update(object.get("metadata"), &old_value["metadata"]);
             }
             if writes_status(request) {
