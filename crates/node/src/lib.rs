@@ -1,1 +1,21 @@
-//! The node agent and the simulated runtime.
+//! The node agent, which does for each node what a kubelet does, and the simulated runtime.
+//!
+//! One [`Agent`] serves every node of one [`Runtime`], with one queue of nodes and one of pods. All that it must
+//! remember is in the status of Nodes and Pods, so a new process carries on where the last one stopped.
+
+mod admission;
+mod agent;
+mod heartbeat;
+mod host;
+mod mirror_pods;
+mod network;
+mod pod;
+mod registration;
+pub mod runtime;
+mod simulated;
+#[cfg(test)]
+mod tests;
+
+pub use agent::Agent;
+pub use runtime::Runtime;
+pub use simulated::Simulated;

@@ -37,7 +37,7 @@ struct Happening {
     field_path: Text,
     host: Text,
     severity: &'static str,
-    reason: &'static str,
+    reason: Text,
     message: Text,
 }
 
@@ -62,11 +62,11 @@ impl Recorder {
         Self { reports: self.reports.clone(), host: host.into() }
     }
 
-    pub fn normal(&self, about: &Arc<Object>, reason: &'static str, message: impl Into<Text>) {
+    pub fn normal(&self, about: &Arc<Object>, reason: impl Into<Text>, message: impl Into<Text>) {
         self.record(about, "", "Normal", reason, message);
     }
 
-    pub fn warning(&self, about: &Arc<Object>, reason: &'static str, message: impl Into<Text>) {
+    pub fn warning(&self, about: &Arc<Object>, reason: impl Into<Text>, message: impl Into<Text>) {
         self.record(about, "", "Warning", reason, message);
     }
 
@@ -76,12 +76,18 @@ impl Recorder {
         about: &Arc<Object>,
         field_path: &str,
         severity: &'static str,
-        reason: &'static str,
+        reason: impl Into<Text>,
         message: impl Into<Text>,
     ) {
         let (uid, host) = (about.meta.uid.clone(), self.host.clone());
-        let happening =
-            Happening { uid, field_path: field_path.into(), host, severity, reason, message: message.into() };
+        let happening = Happening {
+            uid,
+            field_path: field_path.into(),
+            host,
+            severity,
+            reason: reason.into(),
+            message: message.into(),
+        };
         // The writer is gone only when the world has stopped.
         let _ = self.reports.send(Report { about: about.clone(), happening });
     }

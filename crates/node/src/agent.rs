@@ -1,0 +1,139 @@
+//! The nodes that the agent serves, and how changes reach its two queues.
+
+use std::sync::Arc;
+
+use coracle_api::{ApiError, Result};
+use coracle_cache::Change;
+use coracle_model::fleet::InstanceSpec;
+use coracle_model::views::{NodeState, PodState, Typed};
+use coracle_model::{Object, Resource, Text};
+use coracle_reconcile::{Context, Queue, Recorder};
+use coracle_scheduler::Node;
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
+
+use crate::heartbeat::NodeReport;
+use crate::host::Host;
+use crate::network::{Pool, Subnet};
+use crate::{Runtime, heartbeat, pod, registration};
+
+/// It acts for the nodes that have joined through it, and leaves every other node and its pods alone.
+pub struct Agent {
+    pub(crate) context: Context,
+    pub(crate) runtime: Box<dyn Runtime>,
+    pub(crate) pods: Queue,
+    nodes: Queue<Text>,
+    hosts: RwLock<FxHashMap<Text, Arc<Host>>>,
+    subnets: Mutex<Pool>,
+    events: Recorder,
+}
+
+impl Agent {
+    pub fn start(context: &Context, runtime: impl Runtime) -> Arc<Self> {
+        let agent = Arc::new(Self {
+            context: context.clone(),
+            runtime: Box::new(runtime),
+            pods: Queue::default(),
+            nodes: Queue::default(),
+            hosts: RwLock::default(),
+            subnets: Mutex::new(Pool::of_subnets()),
+            events: context.recorder("kubelet"),
+        });
+        // The cache outlives the agent, which holds it.
+        let listener = Arc::downgrade(&agent);
+        context.cache.listen(&[Resource::NODES, Resource::PODS], move |_, change| match listener.upgrade() {
+            Some(agent) if change.object.key.resource == Resource::NODES => agent.hear_of_node(change),
+            Some(agent) => agent.hear_of_pod(change),
+            None => {}
+        });
+        let (for_nodes, for_pods) = (agent.clone(), agent.clone());
+        context.run("node agent", agent.nodes.clone(), move |name| heartbeat::beat(for_nodes.clone(), name));
+        context.run("pod lifecycle", agent.pods.clone(), move |key| pod::sync(for_pods.clone(), key));
+        agent
+    }
+
+    /// The node that this machine would be once it is ready.
+    pub fn foresee(&self, name: &str, spec: &InstanceSpec) -> Node {
+        registration::foreseen(name, spec, self.runtime.identity())
+    }
+
+    /// Registers the machine's Node, or takes over the one that it has, and serves it until it is deleted.
+    /// Calls for one name must not overlap.
+    pub async fn join(&self, name: &Text, spec: &InstanceSpec) -> Result<()> {
+        if self.host(name).is_some() {
+            return Ok(());
+        }
+        let node = match self.context.cache.get::<NodeState>("", name) {
+            Some(node) if node.spec.provider_id == spec.provider_id => node.object,
+            Some(foreign) => return Err(ApiError::already_exists(foreign.key())),
+            None => self.register(name, spec).await?,
+        };
+        let subnet = subnet_of(&node).ok_or_else(|| ApiError::already_exists(&node.key))?;
+        let host = Arc::new(Host::new(name.clone(), node.meta.uid.clone(), subnet, &spec.machine, &self.events));
+        {
+            // No new pod is admitted, and no old one leaves, until all the old ones are counted.
+            let mut residents = host.residents.lock();
+            self.hosts.write().insert(name.clone(), host.clone());
+            for pod in self.context.cache.pods_on(name) {
+                pod::adopt(&mut residents, &pod);
+                self.pods.add(pod.key().clone());
+            }
+        }
+        self.nodes.add(name.clone());
+        Ok(())
+    }
+
+    async fn register(&self, name: &Text, spec: &InstanceSpec) -> Result<Arc<Object>> {
+        let subnet = self.subnets.lock().claim().map(Subnet);
+        let subnet = subnet.ok_or_else(|| ApiError::internal("every range of pod addresses is taken"))?;
+        let manifest = registration::manifest(name, spec, self.runtime.identity(), subnet, &self.context.world);
+        let node = self.context.client.create(manifest).await.inspect_err(|_| self.subnets.lock().release(subnet.0))?;
+        registration::announce(&self.events.on_host(name.clone()), &node);
+        Ok(node)
+    }
+
+    /// Stops acting for a node, as if its machine had lost power.
+    pub fn leave(&self, name: &str) {
+        self.hosts.write().remove(name);
+        self.context.cache.pods_on(name).iter().for_each(|pod| self.runtime.release(&pod.object));
+    }
+
+    pub(crate) fn host(&self, name: &str) -> Option<Arc<Host>> {
+        self.hosts.read().get(name).cloned()
+    }
+
+    fn hear_of_node(&self, change: &Change) {
+        let node = &change.object;
+        match subnet_of(node) {
+            Some(Subnet(number)) if change.deleted => self.subnets.lock().release(number),
+            Some(Subnet(number)) => self.subnets.lock().reserve(number),
+            None => {}
+        }
+        let Some(host) = self.host(node.name()).filter(|host| host.node_uid == node.meta.uid) else { return };
+        let is_cordoned = |node: &Object| node.view::<NodeState>().spec.unschedulable;
+        if change.deleted {
+            self.leave(node.name());
+        } else if change.previous.as_ref().is_some_and(|previous| is_cordoned(previous) != is_cordoned(node)) {
+            let status = if is_cordoned(node) { "NodeNotSchedulable" } else { "NodeSchedulable" };
+            registration::announce_status(&host.events, node, status);
+        }
+    }
+
+    fn hear_of_pod(&self, change: &Change) {
+        let pod = Typed::<PodState>::new(change.object.clone());
+        let Some(host) = self.host(&pod.node_name) else { return };
+        // The room is freed here and not in the queue, as the scheduler may fill it with its very next write.
+        if (change.deleted || pod.phase.is_finished()) && host.residents.lock().remove(&pod.meta().uid) {
+            self.runtime.release(&pod.object);
+        }
+        if !change.deleted {
+            self.pods.add(pod.key().clone());
+        } else if pod.meta().controller().is_some_and(|owner| owner.uid == host.node_uid) {
+            self.nodes.add(host.name.clone());
+        }
+    }
+}
+
+fn subnet_of(node: &Object) -> Option<Subnet> {
+    Subnet::of_cidr(&node.view::<NodeReport>().spec.pod_cidr)
+}

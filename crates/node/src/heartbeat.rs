@@ -1,0 +1,165 @@
+//! A node's signs of life: its Lease every ten seconds, and its status when that is wrong or five minutes old.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use coracle_api::Result;
+use coracle_model::fleet::Role;
+use coracle_model::json::Json;
+use coracle_model::time::{self, Timestamp};
+use coracle_model::views::{Typed, View};
+use coracle_model::{Quantity, Resource, Text};
+use coracle_reconcile::{Context, Next};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::host::Host;
+use crate::{Agent, mirror_pods};
+
+const LEASE_NAMESPACE: &str = "kube-node-lease";
+const LEASE_SECONDS: i64 = 40;
+const BEAT_SECONDS: i64 = 10;
+const STATUS_SECONDS: i64 = 300;
+/// This many nodes beat in the same instant, so that they share a commit. The next ones beat a second later.
+const NODES_IN_STEP: u32 = 512;
+
+/// Type, status, reason and message.
+const HEALTHY: [[&str; 4]; 4] = [
+    ["MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"],
+    ["DiskPressure", "False", "KubeletHasNoDiskPressure", "kubelet has no disk pressure"],
+    ["PIDPressure", "False", "KubeletHasSufficientPID", "kubelet has sufficient PID available"],
+    ["Ready", "True", "KubeletReady", "kubelet is posting ready status"],
+];
+
+type Amounts = BTreeMap<Text, Quantity>;
+
+/// What the agent has said about a node.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodeReport {
+    pub spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    #[serde(rename = "podCIDR")]
+    pub pod_cidr: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    capacity: Amounts,
+    allocatable: Amounts,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: Text,
+    status: Text,
+    last_heartbeat_time: Option<Timestamp>,
+}
+
+impl View for NodeReport {
+    const RESOURCE: Resource = Resource::NODES;
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Lease {
+    spec: LeaseSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    renew_time: Option<Timestamp>,
+}
+
+pub async fn beat(agent: Arc<Agent>, name: Text) -> Result<Next> {
+    let Some(host) = agent.host(&name) else { return Ok(Next::OnChange) };
+    let context = &agent.context;
+    let Some(node) = context.cache.get::<NodeReport>("", &name).filter(|node| node.meta().uid == host.node_uid) else {
+        agent.leave(&name);
+        return Ok(Next::OnChange);
+    };
+    let now = context.world.now();
+    let lag = i64::from(host.subnet.0 / NODES_IN_STEP);
+    let due = Timestamp::from_second(now.as_second() - (now.as_second() - lag).rem_euclid(BEAT_SECONDS)).unwrap_or(now);
+    renew_lease(context, &host, due, now).await?;
+    post_status(context, &host, &node, now).await?;
+    if host.role == Role::ControlPlane {
+        mirror_pods::post(context, &node.object).await?;
+    }
+    Ok(Next::At(time::after_seconds(due, BEAT_SECONDS)))
+}
+
+async fn renew_lease(context: &Context, host: &Host, due: Timestamp, now: Timestamp) -> Result<()> {
+    let renew = |lease: &mut Value| {
+        let owner = json!({"apiVersion": "v1", "kind": "Node", "name": host.name, "uid": host.node_uid});
+        lease.at("metadata").set("ownerReferences", vec![owner]);
+        let renewed = time::format_micro(now);
+        lease.set(
+            "spec",
+            json!({"holderIdentity": host.name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": renewed}),
+        );
+    };
+    match context.cache.object(&Resource::LEASES.key(LEASE_NAMESPACE, host.name.clone())) {
+        Some(lease) if lease.parse::<Lease>().spec.renew_time >= Some(due) => Ok(()),
+        Some(lease) => context.client.edit(&lease, renew).await.map(drop),
+        None => {
+            let metadata = json!({"name": host.name, "namespace": LEASE_NAMESPACE});
+            let mut lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
+            renew(&mut lease);
+            context.client.create(lease).await.map(drop)
+        }
+    }
+}
+
+async fn post_status(context: &Context, host: &Host, node: &Typed<NodeReport>, now: Timestamp) -> Result<()> {
+    let Status { capacity, allocatable, conditions } = &node.status;
+    let is_fresh = |[name, status, ..]: &[&str; 4]| {
+        let said = conditions.iter().find(|condition| condition.r#type == *name && condition.status == *status);
+        said.and_then(|it| it.last_heartbeat_time).is_some_and(|then| now < time::after_seconds(then, STATUS_SECONDS))
+    };
+    let amounts = |capacity: &Amounts| [&host.capacity, &host.allocatable].map(|own| with_advertised(own, capacity));
+    if HEALTHY.iter().all(is_fresh) && amounts(capacity).each_ref() == [capacity, allocatable] {
+        return Ok(());
+    }
+    let report = |node: &mut Value| {
+        let status = node.at("status");
+        let [capacity, allocatable] = amounts(&Amounts::deserialize(&status["capacity"]).unwrap_or_default());
+        status.set("capacity", json!(capacity));
+        status.set("allocatable", json!(allocatable));
+        report_conditions(status, now);
+    };
+    context.client.edit_status(&node.object, report).await.map(drop)
+}
+
+/// The machine's own amounts, and the extended resources that others have advertised in its `capacity`.
+fn with_advertised(own: &Amounts, capacity: &Amounts) -> Amounts {
+    let advertised = capacity.iter().filter(|(name, _)| name.contains('/'));
+    advertised.chain(own).map(|(name, amount)| (name.clone(), *amount)).collect()
+}
+
+/// Sets the agent's conditions in a Node's `status`, and keeps those of others.
+pub fn report_conditions(status: &mut Value, now: Timestamp) {
+    let now = Value::from(time::format(now));
+    for [name, state, reason, message] in HEALTHY {
+        let said = status.items_at("conditions").iter_mut().find(|condition| condition["type"] == name);
+        let since =
+            said.as_ref().filter(|said| said["status"] == state).map_or(&now, |said| &said["lastTransitionTime"]);
+        let condition = json!({
+            "type": name, "status": state, "reason": reason, "message": message,
+            "lastHeartbeatTime": now, "lastTransitionTime": since,
+        });
+        match said {
+            Some(said) => *said = condition,
+            None => status.push_to("conditions", condition),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Takes a pod from its binding to its end: admits it, has its containers run or stopped, and writes its status.
+
+mod conditions;
+mod container;
+mod lifecycle;
+mod status;
+mod workload;
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use coracle_api::{DeleteOptions, Reason, Result};
+use coracle_model::json::Json;
+use coracle_model::time::{self, Timestamp};
+use coracle_model::views::{PodState, Typed};
+use coracle_model::{Key, Object, Resource};
+use coracle_reconcile::Next;
+use coracle_scheduler::{Node, Pod, Resources, Shortage};
+use lifecycle::Pass;
+use serde_json::Value;
+pub use status::Exit;
+pub use workload::{Container, ContainerKind, Workload};
+
+use crate::Agent;
+use crate::admission::{self, Rejection};
+use crate::host::{Host, Residents};
+use crate::runtime::{Effects, Event};
+
+/// Counts a pod that an earlier process has admitted.
+pub fn adopt(residents: &mut Residents, pod: &Typed<PodState>) {
+    if !pod.phase.is_finished()
+        && let Ok(address) = pod.object.parse::<Workload>().status.pod_ip.parse()
+    {
+        residents.add(pod.meta().uid.clone(), &Pod::from_object(&pod.object), address);
+    }
+}
+
+pub async fn sync(agent: Arc<Agent>, key: Key) -> Result<Next> {
+    let Some(state) = agent.context.cache.object(&key).map(Typed::<PodState>::new) else { return Ok(Next::OnChange) };
+    let Some(host) = agent.host(&state.node_name) else { return Ok(Next::OnChange) };
+    let outcome = if state.phase.is_finished() {
+        remove_if_asked(&agent, &state.object).await.map(|()| Next::OnChange)
+    } else {
+        advance(&agent, &host, &state.object).await
+    };
+    match outcome {
+        // The write that got in first has queued the pod again.
+        Err(error) if matches!(error.reason, Reason::Conflict | Reason::NotFound) => Ok(Next::OnChange),
+        outcome => outcome,
+    }
+}
+
+async fn advance(agent: &Agent, host: &Host, object: &Arc<Object>) -> Result<Next> {
+    let workload: Workload = object.parse();
+    // A status holds whole seconds, and what is computed must equal what is read back.
+    let now = agent.context.world.now();
+    let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
+    let pod_ip = match admit(agent, host, object, &workload) {
+        Admission::Admitted(address) => Some(address),
+        Admission::Leaving => None,
+        Admission::Outdated => return Ok(Next::OnChange),
+        Admission::Rejected(rejection) => return reject(agent, host, object, &rejection, now).await,
+    };
+    let pass = Pass { agent, object, pod: &workload, pod_ip, now };
+    let mut effects = Effects::default();
+    let status = pass.status(host.subnet.node_address(), &mut effects);
+    if status != workload.status {
+        write_status(agent, object, |pod| status.write_into(pod)).await?;
+    }
+    for Event { field_path, severity, reason, message } in effects.events {
+        host.events.record(object, &field_path, severity, reason, message);
+    }
+    Ok(effects.next_look.into())
+}
+
+enum Admission {
+    Admitted(Ipv4Addr),
+    Rejected(Rejection),
+    /// It was deleted before the node had seen it.
+    Leaving,
+    /// The pod has changed since it was read, or the node is gone.
+    Outdated,
+}
+
+fn admit(agent: &Agent, host: &Host, object: &Object, workload: &Workload) -> Admission {
+    let (cache, uid) = (&agent.context.cache, &object.meta.uid);
+    let mut residents = host.residents.lock();
+    if let Some(address) = residents.address_of(uid) {
+        return Admission::Admitted(address);
+    }
+    if object.meta.is_terminating() {
+        return Admission::Leaving;
+    }
+    // Checked under the lock, so that a pod is never added after its removal has been heard of.
+    let is_current = cache.object(&object.key).is_some_and(|latest| latest.revision == object.revision);
+    let Some(node) = cache.object(&Resource::NODES.key("", host.name.clone())).filter(|_| is_current) else {
+        return Admission::Outdated;
+    };
+    let pod = Pod::from_object(object);
+    if !workload.is_mirror()
+        && let Err(rejection) = admission::check(&pod, &Node::from_object(&node), residents.usage())
+    {
+        return Admission::Rejected(rejection);
+    }
+    let address = if workload.spec.host_network { Some(host.subnet.node_address()) } else { residents.free_address() };
+    let Some(address) = address else {
+        let used = residents.usage().requested.pods;
+        let shortage = Shortage { resource: Resources::PODS.into(), requested: 1, used, allocatable: used };
+        return Admission::Rejected(Rejection::OutOf(shortage));
+    };
+    residents.add(uid.clone(), &pod, address);
+    Admission::Admitted(address)
+}
+
+async fn reject(agent: &Agent, host: &Host, pod: &Arc<Object>, rejection: &Rejection, now: Timestamp) -> Result<Next> {
+    let fail = |object: &mut Value| {
+        let status = object.at("status");
+        status.set("phase", "Failed");
+        status.set("reason", rejection.reason().as_str());
+        status.set("message", format!("Pod was rejected: {rejection}"));
+        status.set("startTime", time::format(now));
+        status.set("observedGeneration", pod.meta.generation);
+        status.remove("conditions");
+    };
+    write_status(agent, pod, fail).await?;
+    host.events.warning(pod, rejection.reason(), rejection.to_string());
+    Ok(Next::OnChange)
+}
+
+/// Fails unless the pod is still as it was read.
+async fn write_status(agent: &Agent, pod: &Object, edit: impl Fn(&mut Value) + Sync) -> Result<()> {
+    let edit = |object: &mut Value| {
+        object.at("metadata").set("resourceVersion", pod.revision.to_string());
+        edit(object);
+    };
+    agent.context.client.edit_status(pod, edit).await.map(drop)
+}
+
+/// Ends the grace period of a finished pod. Its finalizers may keep it still.
+async fn remove_if_asked(agent: &Agent, pod: &Object) -> Result<()> {
+    if pod.meta.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) {
+        let at_once = DeleteOptions { grace_period_seconds: Some(0), ..DeleteOptions::default() };
+        agent.context.client.delete_with(pod, at_once).await?;
+    }
+    Ok(())
+}
