@@ -1,6 +1,7 @@
 //! Admission: the steps that may change or refuse a write because of other objects. They run in upstream's order.
 
 mod namespace_lifecycle;
+mod one_cluster;
 mod priority;
 mod service_account;
 mod taints;
@@ -43,6 +44,7 @@ impl Api {
     /// Runs after validation, and changes nothing.
     pub(crate) async fn admit(&self, request: &Request, attempt: Attempt<'_>) -> Result<()> {
         match (request.kind.resource, attempt) {
+            (Resource::CLUSTERS, Attempt::Create(object)) => one_cluster::refuse_another(&self.cache, request, object),
             (Resource::NAMESPACES, Attempt::Delete(namespace)) => {
                 namespace_lifecycle::protect_system_namespace(namespace)
             }

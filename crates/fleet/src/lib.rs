@@ -1,1 +1,26 @@
 //! Instance groups, their providers and the autoscaler.
+//!
+//! The autoscaler sets a group's target size, the group controller makes Instances to match, and the instance
+//! controller has a provider run each one. They speak only through those objects.
+
+mod autoscaler;
+mod groups;
+mod instances;
+mod provider;
+pub mod scale_up;
+#[cfg(test)]
+mod tests;
+mod zones;
+
+use std::sync::Arc;
+
+use coracle_reconcile::Context;
+use provider::{Provider, SimulatedProvider};
+
+/// Starts the controllers, the autoscaler and the node agent. They run until the world stops.
+pub fn start(context: &Context) {
+    let provider: Arc<dyn Provider> = Arc::new(SimulatedProvider::start(context));
+    instances::start(context, provider.clone());
+    groups::start(context, provider.clone());
+    autoscaler::start(context, provider);
+}

@@ -1,0 +1,65 @@
+//! Where machines come from.
+
+use std::sync::Arc;
+
+use coracle_api::Result;
+use coracle_model::fleet::{self, Instance, InstanceSpec};
+use coracle_model::views::Typed;
+use coracle_model::{Text, World, time};
+use coracle_node::{Agent, Simulated};
+use coracle_reconcile::{Context, Next};
+use coracle_scheduler::Node;
+use futures_util::future::{self, BoxFuture};
+
+/// Every call may be repeated, by a later process too, and must then change nothing.
+pub trait Provider: Send + Sync {
+    /// What the machine's Node will have as its `spec.providerID`.
+    fn provider_id(&self, name: &str, zone: &str) -> Text;
+
+    /// The node that such a machine would be once it is ready.
+    fn foresee(&self, name: &str, spec: &InstanceSpec) -> Node;
+
+    /// Sees to it that the machine runs and, in time, registers its Node.
+    fn run<'a>(&'a self, instance: &'a Typed<Instance>) -> BoxFuture<'a, Result<Next>>;
+
+    /// Returns when the machine is gone. The caller removes its Node.
+    fn terminate<'a>(&'a self, instance: &'a Typed<Instance>) -> BoxFuture<'a, Result<()>>;
+}
+
+/// Its machines are nothing but an entry in the node agent.
+pub struct SimulatedProvider {
+    world: World,
+    agent: Arc<Agent>,
+}
+
+impl SimulatedProvider {
+    pub fn start(context: &Context) -> Self {
+        Self { world: context.world.clone(), agent: Agent::start(context, Simulated::default()) }
+    }
+}
+
+impl Provider for SimulatedProvider {
+    fn provider_id(&self, name: &str, zone: &str) -> Text {
+        format!("{}:///{zone}/{name}", fleet::SIMULATED).into()
+    }
+
+    fn foresee(&self, name: &str, spec: &InstanceSpec) -> Node {
+        self.agent.foresee(name, spec)
+    }
+
+    fn run<'a>(&'a self, instance: &'a Typed<Instance>) -> BoxFuture<'a, Result<Next>> {
+        Box::pin(async move {
+            let launched = instance.meta().creation_timestamp.unwrap_or_default();
+            let booted = time::after(launched, instance.spec.machine.boot_time());
+            if instance.status.phase == fleet::InstancePhase::Booting && self.world.now() < booted {
+                return Ok(Next::At(booted));
+            }
+            self.agent.join(instance.name(), &instance.spec).await.map(|()| Next::OnChange)
+        })
+    }
+
+    fn terminate<'a>(&'a self, instance: &'a Typed<Instance>) -> BoxFuture<'a, Result<()>> {
+        self.agent.leave(instance.name());
+        Box::pin(future::ok(()))
+    }
+}

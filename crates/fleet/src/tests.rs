@@ -1,0 +1,49 @@
+//! The whole fleet against a bare API, in virtual time.
+
+mod autoscaling;
+mod groups;
+
+use std::sync::Arc;
+
+use coracle_model::fleet::InstanceGroup;
+use coracle_model::json::Json;
+use coracle_model::views::{NodeState, Typed};
+use coracle_model::{Object, Resource, Text};
+use coracle_reconcile::rig::Rig;
+use serde_json::{Value, json};
+
+/// A running fleet with the group `workers`.
+async fn fleet(spec: &str) -> Rig {
+    let rig = Rig::new(1).await;
+    crate::start(&rig);
+    rig.create(&format!(
+        "{{apiVersion: coracle.dev/v1alpha1, kind: InstanceGroup, metadata: {{name: workers}}, spec: {spec}}}"
+    ))
+    .await;
+    rig
+}
+
+fn workers(rig: &Rig) -> Typed<InstanceGroup> {
+    rig.cache.get("", "workers").unwrap()
+}
+
+async fn change_workers(rig: &Rig, field: &str, value: Value) {
+    rig.client.edit(&workers(rig).object, |group| group.at("spec").set(field, value.clone())).await.unwrap();
+    rig.world.settle().await;
+}
+
+fn nodes(rig: &Rig) -> Vec<Typed<NodeState>> {
+    rig.cache.list("")
+}
+
+/// Sorted.
+fn node_labels(rig: &Rig, key: &str) -> Vec<Text> {
+    let mut values: Vec<_> = nodes(rig).iter().filter_map(|node| node.meta().labels.get(key).cloned()).collect();
+    values.sort();
+    values
+}
+
+async fn create_pod(rig: &Rig, name: &str, cpu: &str, node: &str) -> Arc<Object> {
+    let spec = json!({"nodeName": node, "containers": [{"name": "web", "image": "nginx", "resources": {"requests": {"cpu": cpu}}}]});
+    rig.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}).to_string()).await
+}
