@@ -1,14 +1,21 @@
 //! Admission: the steps that may change or refuse a write because of other objects. They run in upstream's order.
 
+mod matching;
 mod namespace_lifecycle;
 mod one_cluster;
 mod priority;
+mod review;
 mod service_account;
 mod taints;
+mod webhooks;
 
 use coracle_model::{Object, Resource};
+use review::Review;
 use serde_json::Value;
+use webhooks::Mutators;
 
+use crate::kind::Subresource;
+use crate::subresources::scale;
 use crate::{Api, ApiError, Request, Result};
 
 /// A write in its final form.
@@ -22,7 +29,33 @@ pub(crate) enum Attempt<'a> {
 impl Api {
     /// Runs before validation. `old` is absent for a create.
     pub(crate) async fn mutate(&self, request: &Request, object: &mut Value, old: Option<&Value>) -> Result<()> {
-        if old.is_none() {
+        self.mutate_built_in(request, object, old).await?;
+        if !webhooks::are_configured(self) {
+            return Ok(());
+        }
+        if request.subresource != Some(Subresource::Scale) {
+            return Box::pin(self.mutate_by_webhooks(request, object, old)).await;
+        }
+        let mut scale = scale::view(object);
+        Box::pin(self.mutate_by_webhooks(request, &mut scale, old.map(scale::view).as_ref())).await?;
+        *object = scale::applied(request, &scale, object.take())?;
+        Ok(())
+    }
+
+    /// What a webhook adds, such as a container, gets its defaults and a second turn of the built-in steps.
+    async fn mutate_by_webhooks(&self, request: &Request, object: &mut Value, old: Option<&Value>) -> Result<()> {
+        let mut mutators = Mutators::new(self);
+        if mutators.first_pass(self, request, Some(object), old).await? {
+            let before = object.clone();
+            self.mutate_built_in(request, object, old).await?;
+            let changed = *object != before;
+            mutators.second_pass(self, request, object, old, changed).await?;
+        }
+        Ok(())
+    }
+
+    async fn mutate_built_in(&self, request: &Request, object: &mut Value, old: Option<&Value>) -> Result<()> {
+        if old.is_none() && request.subresource.is_none() {
             namespace_lifecycle::require_open_namespace(&self.cache, request, object)?;
         }
         match (request.kind.resource, request.subresource, old) {
@@ -43,6 +76,33 @@ impl Api {
 
     /// Runs after validation, and changes nothing.
     pub(crate) async fn admit(&self, request: &Request, attempt: Attempt<'_>) -> Result<()> {
+        self.admit_built_in(request, attempt)?;
+        if webhooks::are_configured(self) {
+            Box::pin(self.admit_by_configuration(request, attempt)).await?;
+        }
+        Ok(())
+    }
+
+    async fn admit_by_configuration(&self, request: &Request, attempt: Attempt<'_>) -> Result<()> {
+        let (made, made_old);
+        let (object, old) = match attempt {
+            Attempt::Create(object) => (Some(object), None),
+            Attempt::Update { object, old } if request.subresource == Some(Subresource::Scale) => {
+                (made, made_old) = (scale::view(object), scale::view(old));
+                (Some(&made), Some(&made_old))
+            }
+            Attempt::Update { object, old } => (Some(object), Some(old)),
+            Attempt::Delete(old) => {
+                made_old = old.to_value();
+                // They cannot change a deletion, but they are told of it and may refuse it.
+                Mutators::new(self).first_pass(self, request, None, Some(&made_old)).await?;
+                (None, Some(&made_old))
+            }
+        };
+        webhooks::validate(self, Review { request, object, old }).await
+    }
+
+    fn admit_built_in(&self, request: &Request, attempt: Attempt<'_>) -> Result<()> {
         match (request.kind.resource, attempt) {
             (Resource::CLUSTERS, Attempt::Create(object)) => one_cluster::refuse_another(&self.cache, request, object),
             (Resource::NAMESPACES, Attempt::Delete(namespace)) => {

@@ -4,6 +4,7 @@ use coracle_model::json::Json;
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
+use crate::allocation::SERVICE_RANGE;
 use crate::{Client, Result, bootstrap_policy};
 
 /// Creates those that are missing.
@@ -19,11 +20,15 @@ pub async fn ensure(client: &Client) -> Result<()> {
         "apiVersion": "v1", "kind": "Service",
         "metadata": {"name": "kubernetes", "namespace": "default", "labels": {"component": "apiserver", "provider": "kubernetes"}},
         "spec": {
-            "clusterIP": "10.96.0.1", "clusterIPs": ["10.96.0.1"], "ipFamilies": ["IPv4"], "ipFamilyPolicy": "SingleStack",
+            "clusterIP": "10.96.0.1",
             "ports": [{"name": "https", "port": 443, "targetPort": 6443}],
         },
     });
-    create_missing(client, bootstrap_policy::objects().into_iter().chain(classes).chain([service])).await
+    let range = json!({
+        "apiVersion": "networking.k8s.io/v1", "kind": "ServiceCIDR", "metadata": {"name": "kubernetes"},
+        "spec": {"cidrs": [SERVICE_RANGE.to_string()]},
+    });
+    create_missing(client, bootstrap_policy::objects().into_iter().chain(classes).chain([service, range])).await
 }
 
 /// Creates, in one commit, the manifests whose names are not taken.

@@ -29,9 +29,38 @@ pub enum Reason {
     InternalError,
     ServiceUnavailable,
     Timeout,
+    /// A webhook's, which may pair any code with any name, or with none.
+    Foreign {
+        code: u16,
+        name: &'static str,
+    },
 }
 
 impl Reason {
+    /// A name that no client would know is dropped.
+    pub(crate) fn foreign(code: u16, name: &str) -> Self {
+        const KNOWN: [&str; 10] = [
+            "AlreadyExists",
+            "BadRequest",
+            "Conflict",
+            "Forbidden",
+            "InternalError",
+            "Invalid",
+            "NotFound",
+            "ServiceUnavailable",
+            "TooManyRequests",
+            "Unauthorized",
+        ];
+        Self::Foreign { code, name: KNOWN.into_iter().find(|&known| known == name).unwrap_or_default() }
+    }
+
+    fn name(self) -> Option<String> {
+        match self {
+            Self::Foreign { name, .. } => (!name.is_empty()).then(|| name.to_owned()),
+            own => Some(format!("{own:?}")),
+        }
+    }
+
     pub fn code(self) -> u16 {
         match self {
             Self::BadRequest => 400,
@@ -49,6 +78,7 @@ impl Reason {
             Self::InternalError => 500,
             Self::ServiceUnavailable => 503,
             Self::Timeout => 504,
+            Self::Foreign { code, .. } => code,
         }
     }
 }
@@ -147,8 +177,9 @@ impl ApiError {
     pub fn to_status(&self) -> Value {
         let mut status = json!({
             "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
-            "message": self.message, "reason": format!("{:?}", self.reason), "code": self.reason.code(),
+            "message": self.message, "code": self.reason.code(),
         });
+        status.set("reason", self.reason.name());
         status.set("details", self.details.clone());
         status
     }

@@ -41,6 +41,8 @@ mod storage_class;
 mod trial;
 mod volume_attributes_class;
 
+pub(crate) use service::validate_cluster_ips;
+
 use crate::kind::Kind;
 
 pub fn built_in() -> Vec<Kind> {

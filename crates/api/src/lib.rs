@@ -1,6 +1,7 @@
 //! The one write path: authorise, default, patch, admit, validate. `kinds` holds each kind's rules.
 
 mod admission;
+mod allocation;
 pub mod auth;
 pub mod bootstrap;
 mod bootstrap_policy;
@@ -9,6 +10,7 @@ mod client;
 mod error;
 pub mod kind;
 pub mod kinds;
+pub mod outbound;
 mod patch;
 mod read;
 mod request;
@@ -45,20 +47,29 @@ pub struct Api {
     cache: Cache,
     catalog: Arc<Catalog>,
     chance: Mutex<Chance>,
-    signer: Option<Arc<dyn TokenSigner>>,
+    cursor: allocation::Cursor,
+    outside: Outside,
+}
+
+/// What the API needs from above. Requests that need a part which is absent are refused.
+#[derive(Default)]
+pub struct Outside {
+    pub signer: Option<Arc<dyn TokenSigner>>,
+    pub transport: Option<Arc<dyn outbound::Transport>>,
 }
 
 impl Api {
-    /// Without a `signer`, requests for tokens are refused.
-    pub fn new(world: &World, store: Store, signer: Option<Arc<dyn TokenSigner>>) -> Arc<Self> {
+    pub fn new(world: &World, store: Store, outside: Outside) -> Arc<Self> {
+        // A seeded cluster that is opened again must not repeat its UIDs.
+        let mut chance = world.chance(&format!("api from revision {}", store.revision()));
         Arc::new(Self {
             world: world.clone(),
             cache: Cache::following(&store),
             catalog: Arc::new(Catalog::new(kinds::built_in())),
-            // A seeded cluster that is opened again must not repeat its UIDs.
-            chance: Mutex::new(world.chance(&format!("api from revision {}", store.revision()))),
+            cursor: allocation::Cursor::starting_at(u32::from_le_bytes(chance.bytes())),
+            chance: Mutex::new(chance),
             store,
-            signer,
+            outside,
         })
     }
 

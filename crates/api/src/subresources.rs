@@ -9,6 +9,7 @@ use coracle_model::json::Json;
 use serde_json::{Value, json};
 pub use token::{API_AUDIENCE, TokenSigner};
 
+use crate::admission::Attempt;
 use crate::kind::Subresource;
 use crate::{Api, ApiError, Reason, Request, Result};
 
@@ -18,6 +19,8 @@ impl Api {
         request.decode(&mut body)?;
         body.at("metadata").set_default("name", request.key.name.as_str());
         request.place(&mut body)?;
+        self.mutate(request, &mut body, None).await?;
+        self.admit(request, Attempt::Create(&body)).await?;
         match request.subresource {
             Some(Subresource::Binding) => self.bind(request, &body).await?,
             Some(Subresource::Eviction) => self.evict(request, &body).await?,

@@ -31,7 +31,11 @@ impl Api {
                 }
             });
         }
-        match self.store.write(write).await {
+        let outcome = match request.kind.resource {
+            Resource::SERVICES => Box::pin(self.write_service(write)).await,
+            _ => self.store.write(write).await,
+        };
+        match outcome {
             Ok(object) => Ok(Some(object)),
             Err(WriteError::Exists | WriteError::Conflict) => Ok(None),
             Err(error @ WriteError::Disk(_)) => Err(ApiError::internal(error)),

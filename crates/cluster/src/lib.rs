@@ -8,8 +8,7 @@ mod manifest;
 
 use std::sync::Arc;
 
-use coracle_api::subresources::TokenSigner;
-use coracle_api::{Api, ApiError, Client, bootstrap};
+use coracle_api::{Api, ApiError, Client, Outside, bootstrap};
 use coracle_model::{Resource, World};
 use coracle_reconcile::Context;
 use coracle_store::Store;
@@ -54,8 +53,8 @@ impl Default for Settings {
 
 /// What only a cluster with clients has.
 #[derive(Default)]
-pub struct Credentials {
-    pub signer: Option<Arc<dyn TokenSigner>>,
+pub struct Surroundings {
+    pub outside: Outside,
     /// The certificate authority, as PEM.
     pub authority: Option<String>,
 }
@@ -71,7 +70,7 @@ impl Cluster {
     /// On a single-threaded runtime, all that it does follows from `seed`.
     pub async fn simulated(seed: u64, settings: &Settings) -> Result<Self, StartError> {
         let world = World::simulated(seed);
-        Self::start(&world, Store::in_memory(&world), settings, Credentials::default()).await
+        Self::start(&world, Store::in_memory(&world), settings, Surroundings::default()).await
     }
 
     /// Returns once the components have started. The world may not have settled.
@@ -79,9 +78,9 @@ impl Cluster {
         world: &World,
         store: Store,
         settings: &Settings,
-        credentials: Credentials,
+        surroundings: Surroundings,
     ) -> Result<Self, StartError> {
-        let api = Api::new(world, store, credentials.signer);
+        let api = Api::new(world, store, surroundings.outside);
         let cluster = Self::populate(&api, settings).await?;
         if settings.scheduler {
             // SCHEDULER
@@ -90,7 +89,7 @@ impl Cluster {
             // CONTROLLERS
             // FLEET
         }
-        let _ = (Context::new(&api, ""), credentials.authority);
+        let _ = (Context::new(&api, ""), surroundings.authority);
         Ok(cluster)
     }
 
@@ -116,7 +115,7 @@ impl Cluster {
         }
         let world = World::simulated(0);
         let copy = store.map_or_else(|| Store::in_memory(&world), |store| store.scratch_copy(&world));
-        let outcome = Self::populate(&Api::new(&world, copy, None), settings).await;
+        let outcome = Self::populate(&Api::new(&world, copy, Outside::default()), settings).await;
         world.stop().await;
         outcome.map(drop)
     }

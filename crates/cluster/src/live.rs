@@ -5,12 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use coracle_api::Outside;
 use coracle_model::World;
-use coracle_server::{Pki, Server, Tokens};
+use coracle_server::{Outbound, Pki, Server, Tokens};
 use coracle_store::{DataFolder, Store};
 use tokio::net::TcpListener;
 
-use crate::{Cluster, Credentials, Settings, StartError, files, kubeconfig};
+use crate::{Cluster, Settings, StartError, Surroundings, files, kubeconfig};
 
 /// How long start-up waits for the first work, such as a large manifest's, to be done.
 const LONGEST_SETTLING: Duration = Duration::from_secs(10);
@@ -51,9 +52,9 @@ impl LiveCluster {
         let (folder, store) = existing.map_or_else(|| open(&world, path, storage), Ok)?;
         let pki = keys(&folder)?;
         let tokens = Arc::new(Tokens::new(&pki)?);
-        let credentials =
-            Credentials { signer: Some(tokens.clone()), authority: Some(pki.authority.certificate.clone()) };
-        let cluster = Cluster::start(&world, store, settings, credentials).await?;
+        let outside = Outside { signer: Some(tokens.clone()), transport: Some(Arc::new(Outbound::default())) };
+        let surroundings = Surroundings { outside, authority: Some(pki.authority.certificate.clone()) };
+        let cluster = Cluster::start(&world, store, settings, surroundings).await?;
 
         let port = listener.local_addr().map_err(|cause| StartError::Listen { port: 0, cause })?.port();
         folder.write(files::PORT, &format!("{port}\n"))?;

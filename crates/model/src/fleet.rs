@@ -18,6 +18,8 @@ pub const API_VERSION: &str = "coracle.dev/v1alpha1";
 pub const GROUP_LABEL: &str = "coracle.dev/instance-group";
 /// The one provider that there is.
 pub const SIMULATED: &str = "simulated";
+/// On Nodes whose pods run no process.
+pub const SIMULATED_LABEL: &str = "coracle.dev/simulated";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use coracle_api::{Api, bootstrap};
+use coracle_api::{Api, Outside, bootstrap};
 use coracle_model::json::Json;
 use coracle_model::{Object, Resource, World, yaml};
 use coracle_store::Store;
@@ -28,7 +28,7 @@ impl Rig {
     /// It has the system's namespaces and priority classes, and `default` service accounts.
     pub async fn new(seed: u64) -> Self {
         let world = World::simulated(seed);
-        let context = Context::new(&Api::new(&world, Store::in_memory(&world), None), "test");
+        let context = Context::new(&Api::new(&world, Store::in_memory(&world), Outside::default()), "test");
         bootstrap::ensure(&context.client).await.unwrap();
         let accounts = ["default", "kube-system"].map(|namespace| {
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": namespace}})

@@ -83,10 +83,9 @@ impl Pki {
     }
 
     /// A client may come without a certificate, but one that it shows must be this cluster's.
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with nothing but a C compiler")]
     pub(crate) fn tls(&self) -> Result<ServerConfig, PkiError> {
         let certificate = |identity: &Identity| CertificateDer::from_pem_slice(identity.certificate.as_bytes());
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crypto();
         let mut roots = RootCertStore::empty();
         roots.add(certificate(&self.authority)?)?;
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
@@ -102,6 +101,11 @@ impl Pki {
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(config)
     }
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with nothing but a C compiler")]
+pub(crate) fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn named(name: &str, mut params: CertificateParams) -> CertificateParams {

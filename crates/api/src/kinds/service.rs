@@ -4,6 +4,7 @@ mod cluster_ips;
 mod update;
 mod validation;
 
+pub use cluster_ips::validate as validate_cluster_ips;
 use coracle_model::Resource;
 use coracle_model::json::Json;
 use coracle_model::names::{self, Problems};

@@ -11,6 +11,13 @@ use crate::{Request, Result};
 
 /// The Scale of `object`, whose tree is `value`.
 pub fn of(object: &Object, value: &Value) -> Value {
+    let mut scale = view(value);
+    scale.at("metadata").set("resourceVersion", object.revision.to_string());
+    scale
+}
+
+/// [`of`], without the revision.
+pub(crate) fn view(value: &Value) -> Value {
     let mut scale = json!({
         "kind": "Scale", "apiVersion": "autoscaling/v1", "spec": {},
         "status": {"replicas": value["status"]["replicas"].int()},
@@ -18,7 +25,6 @@ pub fn of(object: &Object, value: &Value) -> Value {
     for member in ["name", "namespace", "uid", "creationTimestamp"] {
         scale.at("metadata").set(member, value["metadata"][member].clone());
     }
-    scale.at("metadata").set("resourceVersion", object.revision.to_string());
     scale.at("spec").set("replicas", Some(value["spec"]["replicas"].int()).filter(|&replicas| replicas != 0));
 
     // A ReplicationController's selector is a plain map.

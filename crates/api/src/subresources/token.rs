@@ -23,6 +23,7 @@ pub trait TokenSigner: Send + Sync {
 impl Api {
     pub(super) fn issue_token(&self, request: &Request, mut body: Value) -> Result<Value> {
         let signer = self
+            .outside
             .signer
             .as_ref()
             .ok_or_else(|| ApiError::new(Reason::ServiceUnavailable, "this cluster signs no tokens"))?;

@@ -42,6 +42,7 @@ impl Api {
             object.set("status", kind.empty_status());
         }
         kind.rules.prepare_create(&mut object, now);
+        self.allocate(request, &mut object, &Value::Null)?;
 
         check(request, &object, |object| {
             metadata::object(object.get("metadata"), kind);
@@ -59,6 +60,11 @@ impl Api {
             let key = encoded.key.clone();
             if let Some(created) = self.commit(request, Write::Create(encoded)).await? {
                 return Ok(created);
+            }
+            if self.store.get(&key).is_none() {
+                // The race was not for the name, or its winner has gone already.
+                self.allocate(request, &mut object, &Value::Null)?;
+                continue;
             }
             attempts_left -= 1;
             if attempts_left == 0 {

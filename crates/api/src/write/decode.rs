@@ -5,11 +5,25 @@ use coracle_model::schema;
 use rustc_hash::FxHashSet;
 use serde_json::Value;
 
+use crate::kind::Subresource;
 use crate::{ApiError, FieldValidation, MAX_DEPTH, Request, Result, patch};
 
 impl Request {
     /// Applies the schema. Defaults are left to the caller.
     pub(crate) fn decode(&self, body: &mut Value) -> Result<()> {
+        self.decode_with(self.field_validation, body)
+    }
+
+    /// For an object that admission has changed: what is unknown is dropped in silence, and defaults are set.
+    pub(crate) fn redecode(&self, object: &mut Value) -> Result<()> {
+        self.decode_with(FieldValidation::Ignore, object)?;
+        if self.subresource.and_then(Subresource::own_type).is_none() {
+            self.kind.rules.set_defaults(object);
+        }
+        Ok(())
+    }
+
+    fn decode_with(&self, field_validation: FieldValidation, body: &mut Value) -> Result<()> {
         let (api_version, kind) = self.body_type();
         let cannot_handle = |cause: &dyn std::fmt::Display| {
             let version = api_version.rsplit('/').next().unwrap_or_default();
@@ -33,7 +47,7 @@ impl Request {
         if let Some(message) = schema::message_for(api_version, kind) {
             let unknown = schema::conform(message, body).map_err(|mismatch| cannot_handle(&mismatch))?;
             let complaints = unknown.iter().map(|path| format!("unknown field {path:?}"));
-            match self.field_validation {
+            match field_validation {
                 FieldValidation::Strict if !unknown.is_empty() => {
                     let complaints = complaints.collect::<Vec<_>>().join(", ");
                     return Err(cannot_handle(&format_args!("strict decoding error: {complaints}")));

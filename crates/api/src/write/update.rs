@@ -75,6 +75,7 @@ impl Api {
         rules.set_defaults(&mut object);
         self.mutate(request, &mut object, Some(&old_value)).await?;
         prepare(request, &mut object, &old_value);
+        self.allocate(request, &mut object, &old_value)?;
 
         check(request, &object, |object| {
             if object["metadata"] != old_value["metadata"] {

@@ -18,6 +18,8 @@ pub struct Cluster {
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     pub cluster_autoscaler: AutoscalerSettings,
+    /// Unless false, an admission webhook whose Service has only simulated pods is skipped with a warning.
+    pub skip_simulated_webhooks: Option<bool>,
 }
 
 impl View for Cluster {

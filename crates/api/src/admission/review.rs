@@ -1,0 +1,89 @@
+//! A write as webhooks and policies are shown it.
+
+use coracle_model::json::Json;
+use serde_json::{Value, json};
+
+use crate::{Api, Request};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Create,
+    Update,
+    Delete,
+}
+
+impl Operation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Review<'a> {
+    pub request: &'a Request,
+    /// Absent for a deletion.
+    pub object: Option<&'a Value>,
+    /// Absent for a create.
+    pub old: Option<&'a Value>,
+}
+
+impl<'a> Review<'a> {
+    pub fn operation(&self) -> Operation {
+        match (self.object, self.old) {
+            (_, None) => Operation::Create,
+            (Some(_), Some(_)) => Operation::Update,
+            (None, Some(_)) => Operation::Delete,
+        }
+    }
+
+    /// The new state, if any, and the old, if any.
+    pub fn states(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
+        self.object.into_iter().chain(self.old)
+    }
+
+    /// The AdmissionRequest.
+    pub fn to_json(self, api: &Api) -> Value {
+        let (request, user) = (self.request, &self.request.user);
+        let (api_version, kind) = request.body_type();
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let kind = json!({"group": group, "version": version, "kind": kind});
+        let resource = json!({"group": request.kind.group(), "version": request.kind.version(), "resource": request.kind.resource.plural()});
+        let options_kind = match self.operation() {
+            Operation::Create => "CreateOptions",
+            Operation::Update => "UpdateOptions",
+            Operation::Delete => "DeleteOptions",
+        };
+        let mut review = json!({
+            "uid": api.chance.lock().uid(), "operation": self.operation().name(), "dryRun": request.dry_run,
+            "kind": kind, "requestKind": kind, "resource": resource, "requestResource": resource,
+            "userInfo": {"username": user.name, "groups": user.groups},
+            "options": {"apiVersion": "meta.k8s.io/v1", "kind": options_kind},
+        });
+        review.at("options").set("dryRun", request.dry_run.then(|| json!(["All"])));
+        let subresource = request.subresource.map_or("", |it| it.name());
+        let name = self.states().next().map_or("", |object| object["metadata"]["name"].text());
+        let namespace =
+            if request.kind.resource == coracle_model::Resource::NAMESPACES { name } else { &request.key.namespace };
+        for (member, text) in [
+            ("subResource", subresource),
+            ("requestSubResource", subresource),
+            ("name", name),
+            ("namespace", namespace),
+        ] {
+            review.set(member, Some(text).filter(|text| !text.is_empty()));
+        }
+        // If another write has moved the revision on, this one will lose its race and be reviewed again.
+        let revision = self.old.and(api.store.get(&request.key)).map(|stored| stored.revision.to_string());
+        for (member, state) in [("object", self.object), ("oldObject", self.old)] {
+            *review.at(member) = state.cloned().unwrap_or_default();
+            if state.is_some() {
+                review.at(member).at("metadata").set("resourceVersion", revision.clone());
+            }
+        }
+        review
+    }
+}

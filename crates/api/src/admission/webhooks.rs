@@ -1,0 +1,172 @@
+//! Calls mutating and validating admission webhooks.
+
+mod verdict;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use coracle_model::fleet::Cluster;
+use coracle_model::json::Json;
+use coracle_model::{Resource, Text};
+use futures_util::future::join_all;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use verdict::Verdict;
+
+use super::matching::{self, Rule, Selectors};
+use super::review::Review;
+use crate::outbound::{CallError, ClientConfig};
+use crate::{Api, ApiError, Patch, Request, Result};
+
+const MUTATING: Resource = Resource::new("mutatingwebhookconfigurations.admissionregistration.k8s.io");
+const VALIDATING: Resource = Resource::new("validatingwebhookconfigurations.admissionregistration.k8s.io");
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Configuration {
+    webhooks: Vec<Arc<Webhook>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Webhook {
+    name: Text,
+    client_config: ClientConfig,
+    rules: Vec<Rule>,
+    match_policy: Text,
+    #[serde(flatten)]
+    selectors: Selectors,
+    failure_policy: Text,
+    reinvocation_policy: Text,
+    timeout_seconds: u64,
+    admission_review_versions: Vec<Text>,
+}
+
+/// One request's passes through the mutating webhooks.
+pub struct Mutators {
+    webhooks: Vec<Arc<Webhook>>,
+    /// The places of those that have been called and ask to hear of later changes.
+    attentive: Vec<usize>,
+    /// How many of `attentive` have seen an object that has changed since.
+    outdated: usize,
+}
+
+impl Mutators {
+    pub fn new(api: &Api) -> Self {
+        Self { webhooks: configured(api, MUTATING), attentive: Vec::new(), outdated: 0 }
+    }
+
+    /// Calls each in turn, and returns whether any changed the object. `object` is absent for a deletion.
+    pub async fn first_pass(
+        &mut self,
+        api: &Api,
+        request: &Request,
+        mut object: Option<&mut Value>,
+        old: Option<&Value>,
+    ) -> Result<bool> {
+        let mut any_changed = false;
+        for (place, webhook) in self.webhooks.iter().enumerate() {
+            let Some(changed) = webhook.mutate(api, request, object.as_deref_mut(), old).await? else { continue };
+            if changed {
+                (any_changed, self.outdated) = (true, self.attentive.len());
+            }
+            if webhook.reinvocation_policy == "IfNeeded" {
+                self.attentive.push(place);
+            }
+        }
+        Ok(any_changed)
+    }
+
+    /// Calls again those that ask for it and have not seen the object as it is. `changed` is whether it has changed
+    /// since the first pass.
+    pub async fn second_pass(
+        &self,
+        api: &Api,
+        request: &Request,
+        object: &mut Value,
+        old: Option<&Value>,
+        mut changed: bool,
+    ) -> Result<()> {
+        for (order, &place) in self.attentive.iter().enumerate() {
+            if changed || order < self.outdated {
+                changed |= self.webhooks[place].mutate(api, request, Some(object), old).await? == Some(true);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Calls the validating webhooks side by side.
+pub async fn validate(api: &Api, review: Review<'_>) -> Result<()> {
+    let webhooks = configured(api, VALIDATING);
+    let verdicts = join_all(webhooks.iter().map(|webhook| webhook.consult(api, review))).await;
+    verdicts.into_iter().try_for_each(|verdict| verdict.map(drop))
+}
+
+pub fn are_configured(api: &Api) -> bool {
+    [MUTATING, VALIDATING].iter().any(|&resource| !api.cache.objects(resource, "").is_empty())
+}
+
+/// In the order of their configurations' names.
+fn configured(api: &Api, resource: Resource) -> Vec<Arc<Webhook>> {
+    api.cache.objects(resource, "").iter().flat_map(|it| it.view::<Configuration>().webhooks.clone()).collect()
+}
+
+impl Webhook {
+    /// Whether it changed the object, or `None` if it was not heard.
+    async fn mutate(
+        &self,
+        api: &Api,
+        request: &Request,
+        object: Option<&mut Value>,
+        old: Option<&Value>,
+    ) -> Result<Option<bool>> {
+        let review = Review { request, object: object.as_deref(), old };
+        let Some(Verdict { patch, shown }) = self.consult(api, review).await? else { return Ok(None) };
+        let Some(patch) = patch else { return Ok(Some(false)) };
+        let failed = |cause: &dyn std::fmt::Display| {
+            ApiError::internal(format_args!("admission webhook {:?} {cause}", self.name))
+        };
+        let object = object
+            .ok_or_else(|| failed(&"attempted to modify the object, which is not supported for this operation"))?;
+        let mut patched = shown;
+        let outcome = Patch::json(patch)
+            .and_then(|patch| patch.apply(None, &mut patched))
+            .and_then(|()| request.redecode(&mut patched));
+        outcome.map_err(|error| failed(&format_args!("returned a bad patch: {error}")))?;
+        patched.at("metadata").set("resourceVersion", object["metadata"]["resourceVersion"].clone());
+        Ok(Some(std::mem::replace(object, patched) != *object))
+    }
+
+    /// Its consent, or `None` if the write is not its business or it may be passed over.
+    async fn consult(&self, api: &Api, review: Review<'_>) -> Result<Option<Verdict>> {
+        let kind = matching::matching_kind(api, &self.rules, &self.match_policy, &review);
+        if kind.is_none() || matching::is_exempt(&review) || !self.selectors.matches(api, &review) {
+            return Ok(None);
+        }
+        let version = self.admission_review_versions.iter().find(|it| matches!(it.as_str(), "v1" | "v1beta1"));
+        let mut sent = json!({"kind": "AdmissionReview", "apiVersion": format!("admission.k8s.io/{}", version.map_or("v1", Text::as_str))});
+        sent.set("request", review.to_json(api));
+
+        let reply = api.call_webhook(&self.client_config, Duration::from_secs(self.timeout_seconds), &sent).await;
+        let name = &self.name;
+        match reply.and_then(|reply| Verdict::read(name, review.request, sent, reply)) {
+            Ok(verdict) => verdict.map(Some),
+            Err(cause @ CallError::Simulated(_)) if skips_simulated(api) => {
+                review.request.warn(format!("admission webhook {name:?} was skipped: {cause}"));
+                Ok(None)
+            }
+            Err(cause) if self.failure_policy == "Ignore" => {
+                tracing::warn!(webhook = %name, %cause, "a webhook failed, and its policy is to ignore that");
+                Ok(None)
+            }
+            Err(cause) => Err(ApiError::internal(format_args!(
+                "failed calling webhook {name:?}: failed to call webhook: {cause}"
+            ))),
+        }
+    }
+}
+
+fn skips_simulated(api: &Api) -> bool {
+    api.cache.list::<Cluster>("").iter().all(|cluster| cluster.spec.skip_simulated_webhooks != Some(false))
+}

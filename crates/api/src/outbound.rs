@@ -1,0 +1,98 @@
+//! Calls from the API server to webhooks.
+
+mod backends;
+
+use std::time::Duration;
+
+pub use backends::{Backend, ServiceReference};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use coracle_model::Text;
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Api;
+
+/// A server to reach over TLS.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Destination {
+    /// `host:port`.
+    pub address: String,
+    /// The name that its certificate must have.
+    pub server_name: String,
+    /// The authorities to trust, as PEM. Empty for the system's.
+    pub authorities: Vec<u8>,
+}
+
+/// HTTPS, which `api` knows nothing of.
+pub trait Transport: Send + Sync {
+    /// Posts JSON, and returns the body of a successful reply or what went wrong.
+    fn post<'a>(&'a self, to: &'a Destination, path: &'a str, body: Vec<u8>) -> BoxFuture<'a, Result<Vec<u8>, String>>;
+}
+
+/// A webhook's `clientConfig`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClientConfig {
+    pub url: Option<Text>,
+    pub service: Option<ServiceReference>,
+    pub ca_bundle: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("service {0} has only simulated pods, which run no process")]
+    Simulated(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Api {
+    /// Posts `review` to a webhook, and returns its reply.
+    pub(crate) async fn call_webhook(
+        &self,
+        config: &ClientConfig,
+        timeout: Duration,
+        review: &Value,
+    ) -> Result<Value, CallError> {
+        let (destination, path) = self.locate(config)?;
+        let path = format!("{path}?timeout={}s", timeout.as_secs());
+        let failed =
+            |cause: &str| CallError::Failed(format!("Post \"https://{}{path}\": {cause}", destination.server_name));
+        let transport = self.outside.transport.as_ref().ok_or_else(|| failed("this cluster has no network"))?;
+        let _on_the_network = self.world.hold();
+        let reply = tokio::select! {
+            biased;
+            reply = transport.post(&destination, &path, review.to_string().into_bytes()) => reply.map_err(|cause| failed(&cause))?,
+            () = self.world.sleep(timeout) => return Err(failed("context deadline exceeded")),
+        };
+        serde_json::from_slice(&reply)
+            .map_err(|error| CallError::Failed(format!("received invalid webhook response: {error}")))
+    }
+
+    fn locate(&self, config: &ClientConfig) -> Result<(Destination, String), CallError> {
+        let authorities = STANDARD.decode(&config.ca_bundle).unwrap_or_default();
+        let Some(service) = &config.service else {
+            let url: http::Uri = config
+                .url
+                .as_deref()
+                .unwrap_or_default()
+                .parse()
+                .map_err(|error| CallError::Failed(format!("bad URL: {error}")))?;
+            let host = url.host().unwrap_or_default();
+            let address = format!("{host}:{}", url.port_u16().unwrap_or(443));
+            let server_name = host.trim_matches(['[', ']']).to_owned();
+            return Ok((Destination { address, server_name, authorities }, url.path().to_owned()));
+        };
+        let ServiceReference { namespace, name, path, .. } = service;
+        match self.backend(service) {
+            Backend::At(address) => {
+                let path = format!("/{}", path.strip_prefix('/').unwrap_or(path));
+                Ok((Destination { address, server_name: format!("{name}.{namespace}.svc"), authorities }, path))
+            }
+            Backend::Simulated => Err(CallError::Simulated(format!("{namespace}/{name}"))),
+            Backend::Missing(cause) => Err(CallError::Failed(cause)),
+        }
+    }
+}

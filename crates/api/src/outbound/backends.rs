@@ -1,0 +1,106 @@
+//! Finds what stands behind a Service. There is no proxy to do that: the API server goes straight to an endpoint.
+
+use coracle_model::fleet::SIMULATED_LABEL;
+use coracle_model::json::Json;
+use coracle_model::selector::Selector;
+use coracle_model::views::{PodState, Typed};
+use coracle_model::{Labels, Resource, Text};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Api;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ServiceReference {
+    pub namespace: Text,
+    pub name: Text,
+    pub path: Text,
+    pub port: Option<i64>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Backend {
+    /// `host:port`.
+    At(String),
+    /// The Service selects pods, and all of them are simulated.
+    Simulated,
+    Missing(String),
+}
+
+impl Api {
+    pub fn backend(&self, reference: &ServiceReference) -> Backend {
+        let (namespace, name, number) = (&reference.namespace, &reference.name, reference.port.unwrap_or(443));
+        let Some(service) = self.cache.object(&Resource::SERVICES.key(namespace.clone(), name.clone())) else {
+            return Backend::Missing(format!("service {name:?} not found"));
+        };
+        let spec = service.to_value().remove("spec");
+        if spec["type"] == "ExternalName" {
+            return Backend::At(address(&spec["externalName"], number));
+        }
+        let selector = Selector::from(&Labels::deserialize(&spec["selector"]).unwrap_or_default());
+        let mut pods = if selector.is_empty() { Vec::new() } else { self.cache.list::<PodState>(namespace) };
+        pods.retain(|pod| selector.matches(&pod.meta().labels));
+        if !pods.is_empty() && pods.iter().all(|pod| self.is_simulated(pod)) {
+            return Backend::Simulated;
+        }
+        let Some(port) = spec["ports"].items().iter().find(|port| port["port"] == number) else {
+            return Backend::Missing(format!("no service port {number} found for service {name:?}"));
+        };
+        let found = if selector.is_empty() {
+            self.listed_endpoint(reference, &port["name"])
+        } else {
+            let mut serving = pods.iter().filter(|pod| pod.ready && pod.is_active() && !self.is_simulated(pod));
+            serving.find_map(|pod| pod_endpoint(&pod.object.to_value(), &port["targetPort"]))
+        };
+        found.map_or_else(|| Backend::Missing(format!("no endpoints available for service {name:?}")), Backend::At)
+    }
+
+    /// A pod with no node yet is simulated where every node is.
+    fn is_simulated(&self, pod: &Typed<PodState>) -> bool {
+        let nodes = match pod.node_name.as_str() {
+            "" => self.cache.objects(Resource::NODES, ""),
+            name => Vec::from_iter(self.cache.object(&Resource::NODES.key("", name))),
+        };
+        !nodes.is_empty() && nodes.iter().all(|node| node.meta.labels.contains(SIMULATED_LABEL))
+    }
+
+    /// For a Service with no selector: from its EndpointSlices, or its Endpoints.
+    fn listed_endpoint(&self, service: &ServiceReference, port_name: &Value) -> Option<String> {
+        let port = |ports: &Value| {
+            ports.items().iter().find(|it| it["name"].text() == port_name.text()).map(|it| it["port"].int())
+        };
+        let slices = self.cache.objects(Resource::new("endpointslices.discovery.k8s.io"), &service.namespace);
+        let own =
+            slices.iter().filter(|slice| slice.meta.labels.get("kubernetes.io/service-name") == Some(&service.name));
+        let from_slices = own.map(|slice| slice.to_value()).find_map(|slice| {
+            let ready = slice["endpoints"].items().iter().find(|endpoint| endpoint["conditions"]["ready"] != false)?;
+            Some(address(&ready["addresses"][0], port(&slice["ports"])?))
+        });
+        from_slices.or_else(|| {
+            let endpoints = self
+                .cache
+                .object(&Resource::new("endpoints").key(service.namespace.clone(), service.name.clone()))?
+                .to_value();
+            endpoints["subsets"]
+                .items()
+                .iter()
+                .find_map(|it| Some(address(&it["addresses"].get(0)?["ip"], port(&it["ports"])?)))
+        })
+    }
+}
+
+fn pod_endpoint(pod: &Value, target: &Value) -> Option<String> {
+    let mut ports = pod["spec"]["containers"].items().iter().flat_map(|container| container["ports"].items());
+    let number = target
+        .as_i64()
+        .or_else(|| ports.find(|port| port["name"] == *target).map(|port| port["containerPort"].int()))?;
+    Some(address(pod["status"].get("podIP")?, number))
+}
+
+fn address(host: &Value, port: i64) -> String {
+    match host.text() {
+        host if host.contains(':') => format!("[{host}]:{port}"),
+        host => format!("{host}:{port}"),
+    }
+}
