@@ -87,7 +87,7 @@ impl Cluster {
         }
         if settings.controllers {
             // CONTROLLERS
-            // FLEET
+            coracle_fleet::start(&Context::new(&api, "fleet"));
         }
         let _ = (Context::new(&api, ""), surroundings.authority);
         Ok(cluster)
