@@ -141,6 +141,9 @@ pub trait Rules: Send + Sync {
     /// For an update of the status: all but `metadata` and `status` has been reset.
     fn prepare_status_update(&self, _object: &mut Value, _old: &Value) {}
 
+    /// Writes into an updated status the times that the server keeps.
+    fn date_status(&self, _status: &mut Value, _old: &Value, _now: Timestamp) {}
+
     fn starts_new_generation(&self, object: &Value, old: &Value) -> bool {
         object["spec"] != old["spec"]
     }

@@ -4,6 +4,7 @@ mod cells;
 mod cluster;
 mod config_map;
 mod controller_revision;
+mod cron_job;
 mod csi_driver;
 mod csi_node;
 mod csi_storage_capacity;
@@ -12,23 +13,31 @@ mod deployment;
 mod disruption_budget;
 mod endpoint_slice;
 mod endpoints;
+mod equivalence;
 mod event;
 mod flow_schema;
+mod horizontal_pod_autoscaler;
 mod ingress;
 mod ingress_class;
 mod instance;
 mod instance_group;
 mod ip_address;
+mod job;
 mod keyed_data;
 mod lease;
 mod machine;
 mod namespace;
 mod network_policy;
 mod node;
+mod node_selector;
+mod persistent_volume;
+mod persistent_volume_claim;
 mod pod;
+mod pod_template;
 mod priority_class;
 mod priority_level;
 mod replica_set;
+mod replication_controller;
 mod resource_list;
 mod role;
 mod role_binding;
@@ -36,10 +45,13 @@ mod secret;
 mod service;
 mod service_account;
 mod service_cidr;
+mod stateful_set;
+mod storage;
 mod storage_class;
 #[cfg(test)]
 mod trial;
 mod volume_attributes_class;
+mod workload;
 
 pub(crate) use service::validate_cluster_ips;
 
@@ -50,6 +62,7 @@ pub fn built_in() -> Vec<Kind> {
         cluster::kind(),
         config_map::kind(),
         controller_revision::kind(),
+        cron_job::kind(),
         csi_driver::kind(),
         csi_node::kind(),
         csi_storage_capacity::kind(),
@@ -60,19 +73,25 @@ pub fn built_in() -> Vec<Kind> {
         endpoints::kind(),
         event::kind(),
         flow_schema::kind(),
+        horizontal_pod_autoscaler::kind(),
         ingress::kind(),
         ingress_class::kind(),
         instance::kind(),
         instance_group::kind(),
         ip_address::kind(),
+        job::kind(),
         lease::kind(),
         namespace::kind(),
         network_policy::kind(),
         node::kind(),
+        persistent_volume::kind(),
+        persistent_volume_claim::kind(),
         pod::kind(),
+        pod_template::kind(),
         priority_class::kind(),
         priority_level::kind(),
         replica_set::kind(),
+        replication_controller::kind(),
         role::cluster_kind(),
         role::kind(),
         role_binding::cluster_kind(),
@@ -81,6 +100,7 @@ pub fn built_in() -> Vec<Kind> {
         service::kind(),
         service_account::kind(),
         service_cidr::kind(),
+        stateful_set::kind(),
         storage_class::kind(),
         volume_attributes_class::kind(),
     ]

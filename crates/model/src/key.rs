@@ -26,6 +26,8 @@ impl Resource {
     pub const LEASES: Self = Self("leases.coordination.k8s.io");
     pub const NAMESPACES: Self = Self("namespaces");
     pub const NODES: Self = Self("nodes");
+    pub const PERSISTENT_VOLUME_CLAIMS: Self = Self("persistentvolumeclaims");
+    pub const PERSISTENT_VOLUMES: Self = Self("persistentvolumes");
     pub const PODS: Self = Self("pods");
     pub const PRIORITY_CLASSES: Self = Self("priorityclasses.scheduling.k8s.io");
     pub const REPLICA_SETS: Self = Self("replicasets.apps");

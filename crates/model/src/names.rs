@@ -61,6 +61,11 @@ pub fn path_segment(text: &str) -> Problems {
     ['/', '%'].iter().filter(|&&sign| text.contains(sign)).map(|sign| format!("may not contain '{sign}'")).collect()
 }
 
+/// Checks the start of a name. A suffix will follow, so a trailing dash is fine.
+pub fn prefix(text: &str, rule: impl FnOnce(&str) -> Problems) -> Problems {
+    rule(&text.strip_suffix('-').map_or(text.into(), |stem| format!("{stem}a")))
+}
+
 fn problems(text: &str, max_length: usize, well_formed: bool, message: &str) -> Problems {
     let too_long = (text.len() > max_length).then(|| format!("must be no more than {max_length} characters"));
     too_long.into_iter().chain((!well_formed).then(|| message.to_owned())).collect()

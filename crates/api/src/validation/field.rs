@@ -27,6 +27,7 @@ enum Step {
 pub struct Findings {
     steps: RefCell<Vec<(Option<usize>, Step)>>,
     errors: RefCell<Vec<FieldError>>,
+    warnings: RefCell<Vec<String>>,
 }
 
 impl Findings {
@@ -35,6 +36,13 @@ impl Findings {
         let findings = Self { steps: Vec::with_capacity(256).into(), ..Self::default() };
         rules(Field { value, findings: &findings, step: None });
         findings.errors.into_inner()
+    }
+
+    /// What `rules` warns of in `value`.
+    pub fn warnings(value: &Value, rules: impl FnOnce(Field)) -> Vec<String> {
+        let findings = Self::default();
+        rules(Field { value, findings: &findings, step: None });
+        findings.warnings.into_inner()
     }
 }
 
@@ -130,6 +138,19 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Only [`Findings::warnings`] hears of this.
+    pub fn warn(self, detail: impl Display) {
+        self.warn_plainly(format!("{}: {detail}", self.path()));
+    }
+
+    /// [`Self::warn`] without the field's path.
+    pub fn warn_plainly(self, warning: String) {
+        let mut warnings = self.findings.warnings.borrow_mut();
+        if warnings.len() < MAX_ERRORS {
+            warnings.push(warning);
+        }
+    }
+
     pub fn required(self, detail: impl Display) {
         self.report(Fault::Required, None, detail);
     }
@@ -166,7 +187,8 @@ impl<'a> Field<'a> {
     pub fn not_supported(self, supported: &[&str]) {
         let quoted: Vec<_> = supported.iter().map(|value| format!("{value:?}")).collect();
         let detail = format!("supported values: {}", quoted.join(", "));
-        self.report(Fault::NotSupported, Some(self.text().into()), detail);
+        let shown = if self.is_null() { "".into() } else { self.value.clone() };
+        self.report(Fault::NotSupported, Some(shown), detail);
     }
 
     /// Blames a field that is absent or zero, and returns whether it was set.
@@ -244,6 +266,20 @@ impl<'a> Field<'a> {
         if self.int() < 0 {
             self.invalid("must be greater than or equal to 0");
         }
+    }
+
+    pub fn must_be_positive(self) {
+        if self.int() <= 0 {
+            self.invalid_value(self.int(), "must be greater than zero");
+        }
+    }
+
+    pub fn must_have(self, members: &[&'static str]) {
+        members.iter().filter(|member| self[member].is_zero()).for_each(|member| self.get(member).required(""));
+    }
+
+    pub fn must_not_have_negative(self, members: &[&'static str]) {
+        members.iter().filter_map(|member| self.optional(member)).for_each(Self::must_not_be_negative);
     }
 
     pub fn must_be_within(self, range: RangeInclusive<i64>) {

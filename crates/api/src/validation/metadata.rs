@@ -12,9 +12,7 @@ const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 pub fn object(metadata: Field, kind: &Kind) {
     let name_rule = |name: &str| kind.rules.name_problems(name);
     if let Some(prefix) = metadata.optional("generateName") {
-        // A suffix will follow, so a trailing dash is fine.
-        prefix
-            .must_pass(|prefix| name_rule(&prefix.strip_suffix('-').map_or(prefix.into(), |stem| format!("{stem}a"))));
+        prefix.must_pass(|prefix| names::prefix(prefix, name_rule));
     }
     match metadata.get("name") {
         name if name.is_zero() => name.required("name or generateName is required"),

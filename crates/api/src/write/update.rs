@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use coracle_model::json::Json;
+use coracle_model::time::Timestamp;
 use coracle_model::{Object, Text, schema};
 use coracle_store::Write;
 use serde_json::Value;
@@ -74,7 +75,7 @@ impl Api {
         };
         rules.set_defaults(&mut object);
         self.mutate(request, &mut object, Some(&old_value)).await?;
-        prepare(request, &mut object, &old_value);
+        prepare(request, &mut object, &old_value, self.world.now());
         self.allocate(request, &mut object, &old_value)?;
 
         check(request, &object, |object| {
@@ -147,7 +148,7 @@ fn writes_status(request: &Request) -> bool {
 }
 
 /// Takes back what this request may not change, and counts the generation.
-fn prepare(request: &Request, object: &mut Value, old: &Value) {
+fn prepare(request: &Request, object: &mut Value, old: &Value, now: Timestamp) {
     let (kind, old_metadata) = (&request.kind, &old["metadata"]);
     let metadata = object.at("metadata");
     metadata.set_default("uid", old_metadata["uid"].clone());
@@ -162,6 +163,9 @@ fn prepare(request: &Request, object: &mut Value, old: &Value) {
         Some(Subresource::Status) => {
             keep_only(&["metadata", "status"], object, old);
             kind.rules.prepare_status_update(object, old);
+            if let Some(status) = object.get_mut("status") {
+                kind.rules.date_status(status, &old["status"], now);
+            }
         }
         Some(Subresource::Finalize) => keep_only(&["metadata", "spec"], object, old),
         _ => {

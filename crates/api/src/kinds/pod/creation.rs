@@ -4,6 +4,7 @@ use coracle_model::json::Json;
 use coracle_model::time::{self, Timestamp};
 use serde_json::{Value, json};
 
+use super::affinity::{PREFERRED, REQUIRED, TO_PODS};
 use super::{ALL_CONTAINERS, gates, profiles, totals};
 
 pub fn prepare(pod: &mut Value, now: Timestamp) {
@@ -33,12 +34,12 @@ fn resolve_label_keys(spec: &mut Value, labels: &Value) {
         narrow_selector(constraint, labels);
     }
     let Some(affinity) = spec.get_mut("affinity") else { return };
-    for direction in ["podAffinity", "podAntiAffinity"] {
+    for direction in TO_PODS {
         let Some(terms) = affinity.get_mut(direction) else { continue };
-        for term in terms.items_at("requiredDuringSchedulingIgnoredDuringExecution") {
+        for term in terms.items_at(REQUIRED) {
             narrow_selector(term, labels);
         }
-        for weighted in terms.items_at("preferredDuringSchedulingIgnoredDuringExecution") {
+        for weighted in terms.items_at(PREFERRED) {
             narrow_selector(weighted.at("podAffinityTerm"), labels);
         }
     }

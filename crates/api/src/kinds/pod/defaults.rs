@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{ALL_CONTAINERS, LIFECYCLE_HOOKS, PROBES, STARTUP_CONTAINERS, image, totals};
 use crate::kinds::resource_list;
+use crate::kinds::storage::claim_spec;
 
 /// Read and write for the owner, read for the rest.
 const FILE_MODE: i64 = 0o644;
@@ -127,7 +128,9 @@ fn volume(volume: &mut Value) {
             within(source, "serviceAccountToken", |token| token.set_default("expirationSeconds", 3600));
         }
     });
-    within(volume, "ephemeral", |source| within(source, "volumeClaimTemplate", |claim| claim_spec(claim.at("spec"))));
+    within(volume, "ephemeral", |source| {
+        within(source, "volumeClaimTemplate", |claim| claim_spec::set_defaults(claim.at("spec")))
+    });
     storage_source(volume);
 }
 
@@ -154,11 +157,6 @@ pub fn storage_source(volume: &mut Value) {
         source.set_absent("kind", "Shared");
         source.set_absent("readOnly", false);
     });
-}
-
-pub fn claim_spec(spec: &mut Value) {
-    spec.set_absent("volumeMode", "Filesystem");
-    within(spec, "resources", resource_list::round_requirements);
 }
 
 fn request_the_limits(resources: &mut Value, applies: impl Fn(&str) -> bool) {

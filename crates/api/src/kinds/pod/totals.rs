@@ -6,7 +6,7 @@ use coracle_model::Quantity;
 use coracle_model::json::Json;
 use serde_json::Value;
 
-use super::{is_sidecar, startup_containers};
+use super::{STARTUP_CONTAINERS, is_sidecar};
 use crate::kinds::resource_list::{amount, amounts};
 
 /// The most that the containers hold at any one time. `side` is `requests` or `limits`.
@@ -37,7 +37,9 @@ pub fn of_containers(spec: &Value, side: &str) -> BTreeMap<String, Quantity> {
 
 pub fn qos_class(spec: &Value) -> &'static str {
     let budgets: Vec<_> = match &spec["resources"] {
-        Value::Null => startup_containers(spec).map(|container| &container["resources"]).collect(),
+        Value::Null => {
+            STARTUP_CONTAINERS.iter().flat_map(|list| spec[list].items()).map(|it| &it["resources"]).collect()
+        }
         of_pod => vec![of_pod],
     };
     let (mut asks_for_any, mut guaranteed) = (false, true);
