@@ -4,7 +4,7 @@ mod cluster;
 mod machine;
 mod machine_types;
 
-pub use cluster::{AutoscalerSettings, Cluster, Expander};
+pub use cluster::{AutoscalerSettings, Cluster, Expander, ScoringStrategy};
 pub use machine::{InvalidTaint, Machine, Role, parse_taint};
 pub use machine_types::MachineType;
 use serde::{Deserialize, Serialize};

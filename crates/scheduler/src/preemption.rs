@@ -122,6 +122,9 @@ impl Snapshot {
         let mut within_budgets = false;
         self.with_plan(pod, |plan| {
             for slot in self.scattered_slots(chance).filter(|slot| self.hosts.contains(*slot)) {
+                if !plan.filters.trial(self, pod, slot).verdict().is_err_and(|refusal| refusal.yields_to_preemption()) {
+                    continue;
+                }
                 let Some(mut trial) = without_lower_pods(self, &mut plan.filters, pod, slot) else { continue };
                 if !trial.fits() {
                     continue;

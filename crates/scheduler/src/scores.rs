@@ -8,7 +8,6 @@ mod topology_spread;
 use coracle_model::views::{Taint, TaintEffect};
 use images::ImageLocality;
 use pod_affinity::PodAffinity;
-use serde::Deserialize;
 use topology_spread::TopologySpread;
 
 use crate::filters::Placements;
@@ -22,14 +21,6 @@ const TAINTS_WEIGHT: i64 = 3;
 const NODE_AFFINITY_WEIGHT: i64 = 2;
 const TOPOLOGY_SPREAD_WEIGHT: i64 = 2;
 const POD_AFFINITY_WEIGHT: i64 = 2;
-
-/// Whether pods go to the emptiest nodes or to the fullest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-pub enum ScoringStrategy {
-    #[default]
-    LeastAllocated,
-    MostAllocated,
-}
 
 /// The part of a node's score that depends on no other node, and so holds until a pod comes or goes there.
 #[derive(Clone, Copy)]

@@ -203,6 +203,10 @@ impl Snapshot {
         changed
     }
 
+    pub(crate) fn knows_namespace(&self, name: &str) -> bool {
+        self.namespaces.contains_key(name)
+    }
+
     pub fn remove_namespace(&mut self, name: &str) {
         self.namespaces.remove(name);
         self.journal.break_off();

@@ -1,7 +1,7 @@
 //! Small clusters to ask the core about.
 
 mod filters;
-mod histories;
+pub mod histories;
 mod preemption;
 mod requests;
 mod scores;

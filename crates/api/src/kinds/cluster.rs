@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use coracle_model::Resource;
-use coracle_model::fleet::{self, Expander};
+use coracle_model::fleet::{self, Expander, ScoringStrategy};
 use coracle_model::time::{self, Timestamp};
 use serde_json::Value;
 
@@ -33,6 +33,8 @@ impl Rules for Cluster {
             }
         }
         autoscaler.optional("expander").into_iter().for_each(|expander| expander.must_be_one_of(Expander::NAMES));
+        let scheduler = cluster.get("spec").get("scheduler");
+        scheduler.optional("scoringStrategy").into_iter().for_each(|it| it.must_be_one_of(ScoringStrategy::NAMES));
     }
 
     fn warnings(&self, cluster: &Value, _old: Option<&Value>) -> Vec<String> {
@@ -74,6 +76,12 @@ mod tests {
             ["scanInterval Invalid", "scaleDownUnneededTime Invalid", "expander NotSupported"]
                 .map(|blamed| format!("spec.clusterAutoscaler.{blamed}"))
         );
+    }
+
+    #[test]
+    fn an_unknown_scoring_strategy_is_refused() {
+        let cluster = Trial::create(kind(), json!({"spec": {"scheduler": {"scoringStrategy": "Fullest"}}}));
+        assert_eq!(cluster.blamed, ["spec.scheduler.scoringStrategy NotSupported"]);
     }
 
     #[test]

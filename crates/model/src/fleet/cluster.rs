@@ -18,6 +18,7 @@ pub struct Cluster {
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     pub cluster_autoscaler: AutoscalerSettings,
+    pub scheduler: SchedulerSettings,
     /// Unless false, an admission webhook whose Service has only simulated pods is skipped with a warning.
     pub skip_simulated_webhooks: Option<bool>,
 }
@@ -37,6 +38,24 @@ impl AutoscalerSettings {
     pub fn scan_interval(&self) -> Duration {
         time::parse_duration(&self.scan_interval).unwrap_or(Duration::from_secs(10))
     }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SchedulerSettings {
+    pub scoring_strategy: ScoringStrategy,
+}
+
+/// Whether pods go to the emptiest nodes or to the fullest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum ScoringStrategy {
+    #[default]
+    LeastAllocated,
+    MostAllocated,
+}
+
+impl ScoringStrategy {
+    pub const NAMES: &[&str] = &["LeastAllocated", "MostAllocated"];
 }
 
 /// How the autoscaler chooses among the groups that would help.

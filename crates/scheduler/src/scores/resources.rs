@@ -1,7 +1,7 @@
 //! Scores for how full a node's CPU and memory would be with the pod on it.
 
-use super::{BEST, ScoringStrategy};
-use crate::{Host, Template};
+use super::BEST;
+use crate::{Host, ScoringStrategy, Template};
 
 pub fn allocation(strategy: ScoringStrategy, pod: &Template, host: &Host) -> i64 {
     let allocatable = [host.node.allocatable.cpu, host.node.allocatable.memory];
