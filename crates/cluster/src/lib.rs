@@ -83,7 +83,7 @@ impl Cluster {
         let api = Api::new(world, store, surroundings.outside);
         let cluster = Self::populate(&api, settings).await?;
         if settings.scheduler {
-            // SCHEDULER
+            coracle_scheduler::start(&Context::new(&api, "kube-scheduler"));
         }
         if settings.controllers {
             // CONTROLLERS
