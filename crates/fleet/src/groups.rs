@@ -1,6 +1,6 @@
 //! Keeps as many Instances as each group's target size, spread evenly over its zones.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -65,32 +65,31 @@ pub fn template(group: &Typed<InstanceGroup>, zone: Text) -> InstanceSpec {
 
 impl Groups {
     async fn reconcile(self: Arc<Self>, name: Text) -> Result<Next> {
-        let Context { cache, client, .. } = &self.context;
-        let group = cache.get::<InstanceGroup>("", &name);
-        let Some(group) = group.filter(|group| {
-            !group.meta().has_finalizer(Propagation::ORPHAN_FINALIZER) || !group.meta().is_terminating()
-        }) else {
-            return Ok(Next::OnChange);
-        };
-        let target = if group.meta().is_terminating() { 0 } else { group.spec.replicas };
+        let cache = &self.context.cache;
+        let Some(group) = cache.get::<InstanceGroup>("", &name) else { return Ok(Next::OnChange) };
         let present = members(cache, &group.object);
-        if present.len() < target {
-            self.launch(&group, &present, target - present.len()).await?;
-        } else if present.len() > target {
-            let surplus = most_dispensable(cache, &group, &present, present.len() - target);
-            together(surplus.iter().map(|instance| client.delete(&instance.object)))
-                .await
-                .into_iter()
-                .try_for_each(|outcome| outcome.map(drop))?;
-            self.events.normal(
-                &group.object,
-                "SuccessfulDelete",
-                summary("Deleted", surplus.iter().map(|instance| instance.name())),
-            );
-        } else {
-            self.report(&group, &present).await?;
-        }
-        Ok(Next::OnChange)
+        let target = match group.meta() {
+            meta if !meta.is_terminating() => group.spec.replicas,
+            meta if meta.has_finalizer(Propagation::ORPHAN_FINALIZER) => present.len(),
+            _ => 0,
+        };
+        let resized = match present.len().cmp(&target) {
+            Ordering::Less => self.launch(&group, &present, target - present.len()).await,
+            Ordering::Greater => self.dismiss(&group, &present, present.len() - target).await,
+            Ordering::Equal => return self.report(&group, &present).await.map(|()| Next::OnChange),
+        };
+        // A group that cannot reach its size still says where it stands.
+        self.report(&group, &members(cache, &group.object)).await?;
+        resized.map(|()| Next::OnChange)
+    }
+
+    async fn dismiss(&self, group: &Typed<InstanceGroup>, present: &[Typed<Instance>], count: usize) -> Result<()> {
+        let Context { cache, client, .. } = &self.context;
+        let surplus = most_dispensable(cache, group, present, count);
+        let outcomes = together(surplus.iter().map(|instance| client.delete(&instance.object))).await;
+        outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+        self.events.normal(&group.object, "SuccessfulDelete", summary("Deleted", surplus.into_iter().map(Typed::name)));
+        Ok(())
     }
 
     async fn launch(&self, group: &Typed<InstanceGroup>, present: &[Typed<Instance>], count: usize) -> Result<()> {

@@ -67,10 +67,20 @@ async fn advance(agent: &Agent, host: &Host, object: &Arc<Object>) -> Result<Nex
     if status != workload.status {
         write_status(agent, object, |pod| status.write_into(pod)).await?;
     }
+    let subject = subject_of_events(object, &workload);
     for Event { field_path, severity, reason, message } in effects.events {
-        host.events.record(object, &field_path, severity, reason, message);
+        host.events.record(&subject, &field_path, severity, reason, message);
     }
     Ok(effects.next_look.into())
+}
+
+/// `kubectl describe` looks for a mirror pod's events under the UID of its static pod.
+fn subject_of_events(pod: &Arc<Object>, workload: &Workload) -> Arc<Object> {
+    let mut subject = pod.clone();
+    if let Some(uid) = workload.mirrored_uid() {
+        Arc::make_mut(&mut subject).meta.uid = uid.clone();
+    }
+    subject
 }
 
 enum Admission {
@@ -97,7 +107,7 @@ fn admit(agent: &Agent, host: &Host, object: &Object, workload: &Workload) -> Ad
         return Admission::Outdated;
     };
     let pod = Pod::from_object(object);
-    if !workload.is_mirror()
+    if workload.mirrored_uid().is_none()
         && let Err(rejection) = admission::check(&pod, &Node::from_object(&node), residents.usage())
     {
         return Admission::Rejected(rejection);

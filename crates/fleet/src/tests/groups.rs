@@ -1,5 +1,6 @@
 //! Groups, their instances and their nodes.
 
+use coracle_api::{DeleteOptions, Propagation};
 use coracle_model::fleet::{Instance, InstancePhase};
 
 use super::*;
@@ -75,4 +76,13 @@ async fn a_fleet_that_starts_on_a_settled_cluster_writes_nothing() {
     crate::start(&rig);
     rig.world.settle().await;
     assert!(changes.is_empty(), "{:?}", changes.try_recv());
+}
+
+#[tokio::test]
+async fn a_group_that_is_deleted_to_orphan_its_instances_keeps_them() {
+    let rig = fleet("{minSize: 2}").await;
+    let orphan = DeleteOptions { propagation_policy: Some(Propagation::Orphan), ..DeleteOptions::default() };
+    rig.client.delete_with(&workers(&rig).object, orphan).await.unwrap();
+    rig.advance(20).await;
+    assert_eq!(nodes(&rig).len(), 2);
 }

@@ -69,8 +69,9 @@ impl ContainerKind {
 }
 
 impl Workload {
-    pub fn is_mirror(&self) -> bool {
-        self.metadata.annotations.contains("kubernetes.io/config.mirror")
+    /// For a mirror pod, the UID of the static pod that it stands for.
+    pub fn mirrored_uid(&self) -> Option<&Text> {
+        self.metadata.annotations.get("kubernetes.io/config.mirror")
     }
 
     /// In the order in which they start.

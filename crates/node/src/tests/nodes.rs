@@ -63,6 +63,10 @@ async fn a_control_plane_node_is_tainted_and_posts_its_mirror_pods_again() {
     let apps = after.iter().filter(|pod| pod.ready).map(|pod| pod.meta().labels.get("k8s-app").unwrap());
     assert_eq!(Vec::from_iter(apps), ["kube-apiserver", "kube-controller-manager", "kube-scheduler"]);
     assert_ne!(before[0].meta().uid, after[0].meta().uid);
+
+    let mut static_pod = Object::clone(&after[1].object);
+    static_pod.meta.uid = static_pod.to_value()["metadata"]["annotations"]["kubernetes.io/config.mirror"].text().into();
+    assert_eq!(site.reasons(&static_pod), ["Pulled", "Created", "Started"]);
 }
 
 #[tokio::test]
