@@ -5,6 +5,7 @@
 mod claims;
 mod families;
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -23,6 +24,7 @@ const NODE_PORTS: RangeInclusive<i64> = 30000..=32767;
 /// The start of each range is given out last, which keeps it free for Services that ask for a fixed value.
 const RESERVED_ADDRESSES: u32 = 256;
 const RESERVED_PORTS: u32 = 86;
+const PORT_TAKEN: &str = "provided port is already allocated";
 
 /// Where the next search for a free value starts. It always moves on, so writes in flight do not choose alike.
 pub(crate) struct Cursor(AtomicU32);
@@ -48,10 +50,13 @@ impl Api {
         let owner = request.kind.resource.key(request.key.namespace.clone(), service["metadata"]["name"].text());
         if service["spec"]["type"] != "ExternalName" {
             families::settle(request, service, old)?;
-            self.allocate_address(request, &owner, service)?;
+            // A change of address is for validation to refuse.
+            if old["spec"]["clusterIPs"].is_null() {
+                self.allocate_address(request, &owner, service)?;
+            }
         }
         if matches!(service["spec"]["type"].text(), "NodePort" | "LoadBalancer") {
-            self.allocate_ports(request, &owner, service)?;
+            self.allocate_ports(request, &owner, service, old.is_null())?;
         }
         Ok(())
     }
@@ -84,18 +89,24 @@ impl Api {
         Ok(())
     }
 
-    fn allocate_ports(&self, request: &Request, owner: &Key, service: &mut Value) -> Result<()> {
+    fn allocate_ports(&self, request: &Request, owner: &Key, service: &mut Value, is_new: bool) -> Result<()> {
         let problem = |port: i64| match port {
             0 => None,
-            _ if !NODE_PORTS.contains(&port) => {
+            // Upstream's dry run does not look at the range.
+            _ if !request.dry_run && !NODE_PORTS.contains(&port) => {
                 Some("provided port is not in the valid range. The range of valid ports is 30000-32767")
             }
-            _ => (!self.is_free(Claim::Port(port), owner)).then_some("provided port is already allocated"),
+            _ => (!self.is_free(Claim::Port(port), owner)).then_some(PORT_TAKEN),
         };
         check(request, service, |service| {
-            let mut ports = service.get("spec").get("ports").each().map(|port| port.get("nodePort"));
-            if let Some((port, problem)) = ports.find_map(|port| Some((port, problem(port.int())?))) {
-                port.invalid(problem);
+            let mut first_users = BTreeMap::new();
+            for port in service.get("spec").get("ports").each() {
+                let Some(node_port) = port.optional("nodePort") else { continue };
+                let number = port["port"].int();
+                let is_shared = *first_users.entry(node_port.int()).or_insert(number) != number;
+                if let Some(problem) = problem(node_port.int()).or((is_new && is_shared).then_some(PORT_TAKEN)) {
+                    return node_port.invalid(problem);
+                }
             }
         })?;
 
@@ -112,8 +123,9 @@ impl Api {
         if spec["type"] == "NodePort" || spec["allocateLoadBalancerNodePorts"].is_true() {
             let ports = spec.items_at("ports");
             for place in 0..ports.len() {
-                // One port under two protocols has one node port.
-                let twin = ports.iter().find(|it| it["port"] == ports[place]["port"] && !it["nodePort"].is_zero());
+                // In a new Service, one port under two protocols has one node port.
+                let twin =
+                    ports.iter().find(|it| is_new && it["port"] == ports[place]["port"] && !it["nodePort"].is_zero());
                 if ports[place]["nodePort"].is_zero() {
                     let node_port = twin.map_or_else(&mut choose, |twin| Ok(twin["nodePort"].int()))?;
                     ports[place].set("nodePort", node_port);

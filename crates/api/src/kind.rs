@@ -171,6 +171,10 @@ pub trait Rules: Send + Sync {
         Vec::new()
     }
 
+    fn status_warnings(&self, _status: &Value) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The seconds that a deletion waits, given those asked for. `None` for a kind that is not deleted gracefully.
     fn grace_period(&self, _object: &Object, _requested: Option<i64>) -> Option<i64> {
         None

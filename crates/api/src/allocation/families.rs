@@ -11,13 +11,21 @@ pub fn settle(request: &Request, service: &mut Value, old: &Value) -> Result<()>
     let spec = service.at("spec");
     // Its endpoints are written by hand, and may be of any family.
     let is_free_form = spec["clusterIP"] == "None" && spec["selector"].is_zero();
-    spec.set_default("ipFamilyPolicy", old["spec"]["ipFamilyPolicy"].clone());
-    spec.set_default("ipFamilyPolicy", if is_free_form { "RequireDualStack" } else { "SingleStack" });
-    check(request, service, |service| validate_cluster_ips(service.get("spec")))?;
+    spec.set_if_absent("ipFamilyPolicy", old["spec"]["ipFamilyPolicy"].clone());
+    spec.set_if_absent("ipFamilyPolicy", if is_free_form { "RequireDualStack" } else { "SingleStack" });
+    check(request, service, |service| validate_cluster_ips(service.get("spec"), &old["spec"]))?;
+    let (spec, old_families) = (service.at("spec"), old["spec"]["ipFamilies"].items());
+    if spec["ipFamilyPolicy"] == "SingleStack" && old_families.len() == 2 && spec["ipFamilies"].items() == old_families
+    {
+        spec.set("ipFamilies", json!([old_families[0]]));
+    }
 
     check(request, service, |service| {
         let spec = service.get("spec");
         let (policy, ips, families) = (spec.get("ipFamilyPolicy"), spec.get("clusterIPs"), spec.get("ipFamilies"));
+        if policy.text() != "SingleStack" && families.items().len() == 1 && old_families.len() == 2 {
+            policy.invalid("must be 'SingleStack' to release the secondary IP family");
+        }
         for (list, noun) in [(ips, "cluster IPs"), (families, "IP families")] {
             if policy.text() == "SingleStack" && list.items().len() == 2 {
                 policy.invalid(format_args!(

@@ -67,8 +67,8 @@ impl Rules for EndpointSlice {
         slice.get("addressType").must_equal(&old["addressType"]);
     }
 
-    fn warnings(&self, slice: &Value, _old: Option<&Value>) -> Vec<String> {
-        if slice["addressType"] == "FQDN" {
+    fn warnings(&self, slice: &Value, old: Option<&Value>) -> Vec<String> {
+        if old.is_none() && slice["addressType"] == "FQDN" {
             return vec!["spec.addressType: FQDN endpoints are deprecated".to_owned()];
         }
         let mut warnings = Vec::new();

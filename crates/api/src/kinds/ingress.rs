@@ -54,6 +54,10 @@ impl Rules for Ingress {
         }))
     }
 
+    fn status_warnings(&self, status: &Value) -> Vec<String> {
+        addresses::ingress_point_warnings(status)
+    }
+
     fn columns(&self) -> Vec<Column> {
         let own = ["Class", "Hosts", "Address", "Ports"].map(Column::text);
         [Column::NAME].into_iter().chain(own).chain([Column::AGE]).collect()

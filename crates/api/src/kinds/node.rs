@@ -9,7 +9,7 @@ use coracle_model::{Object, Quantity, Resource, Text, names};
 use serde_json::{Map, Value, json};
 
 use crate::kind::{Column, Kind, Rules, Subresource, age};
-use crate::validation::{Field, addresses};
+use crate::validation::{Fault, Field, addresses};
 
 pub fn kind() -> Kind {
     Kind {
@@ -74,7 +74,15 @@ impl Rules for Node {
         }
         let cidrs = node.get("spec").get("podCIDRs");
         cidrs.each().for_each(|cidr| cidr.must_pass(addresses::sloppy_cidr));
-        addresses::one_of_each_family(cidrs, "CIDR", |cidr| Some(addresses::parse_cidr(cidr)?.addr()));
+        if cidrs.items().len() > 1 {
+            let is_dual_stack = addresses::spans_both_families(cidrs.items());
+            if is_dual_stack.is_none() {
+                cidrs.report(Fault::Internal, None, "invalid PodCIDRs. failed to check with dual stack");
+            }
+            if is_dual_stack != Some(true) || cidrs.items().len() > 2 {
+                cidrs.invalid("may specify no more than one CIDR for each IP family");
+            }
+        }
     }
 
     fn validate_update(&self, node: Field, old: &Value) {
@@ -93,6 +101,7 @@ impl Rules for Node {
     }
 
     fn validate_status_update(&self, node: Field, _old: &Value) {
+        validate_annotations(node.get("metadata").get("annotations"));
         validate_resources(node.get("status"));
         validate_addresses(node.get("status"));
     }
@@ -186,7 +195,7 @@ fn validate_taints(taints: Field) {
         }
         if !seen.insert((key.text(), effect.text())) {
             let detail = "taints must be unique by key and effect pair";
-            taint.report(crate::validation::Fault::Duplicate, Some(taint.value.clone()), detail);
+            taint.report(Fault::Duplicate, Some(taint.value.clone()), detail);
         }
     }
 }

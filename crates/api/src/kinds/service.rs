@@ -85,12 +85,12 @@ impl Rules for Service {
     }
 
     fn validate(&self, service: Field) {
-        validation::service(service);
+        validation::service(service, &Value::Null);
     }
 
     fn validate_update(&self, service: Field, old: &Value) {
         update::validate(service.get("spec"), &old["spec"]);
-        validation::service(service);
+        validation::service(service, old);
     }
 
     fn validate_status_update(&self, service: Field, _old: &Value) {
@@ -126,6 +126,10 @@ impl Rules for Service {
         ];
         warnings.extend(ignored.iter().filter(|(applies, _)| *applies).map(|(_, warning)| (*warning).to_owned()));
         warnings
+    }
+
+    fn status_warnings(&self, status: &Value) -> Vec<String> {
+        addresses::ingress_point_warnings(status)
     }
 
     fn selectable_fields(&self) -> &[&str] {

@@ -64,12 +64,8 @@ impl Rules for ServiceCidr {
 }
 
 fn validate_cidrs(cidrs: Field) {
-    let before = cidrs.error_count();
     cidrs.each().for_each(|cidr| cidr.must_pass(addresses::canonical_cidr));
-    if let [first, second] = cidrs.items()
-        && cidrs.error_count() == before
-        && first.text().contains(':') == second.text().contains(':')
-    {
+    if cidrs.items().len() == 2 && addresses::spans_both_families(cidrs.items()) == Some(false) {
         cidrs.invalid("may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64");
     }
 }

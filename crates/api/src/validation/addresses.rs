@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use coracle_model::json::Json;
 use coracle_model::names::{self, Problems};
 use ipnet::IpNet;
+use serde_json::Value;
 
 use super::Field;
 
@@ -63,6 +64,7 @@ fn misspelling(text: &str, is_ipv4: bool, canonical: &str) -> Problems {
     let problem = match is_ipv4 {
         _ if text == canonical => return Problems::new(),
         true if text.contains(':') => "must not be an IPv4-mapped IPv6 address",
+        true if text.contains('/') => "must not have leading 0s in IP or prefix length",
         true => "must not have leading 0s",
         false => &format!("must be in canonical form ({canonical:?})"),
     };
@@ -86,6 +88,13 @@ pub fn routable_ip(text: &str) -> Problems {
     vec![problem.to_owned()]
 }
 
+/// `None` where one of them is no CIDR.
+pub fn spans_both_families(cidrs: &[Value]) -> Option<bool> {
+    let are_ipv4: Vec<_> =
+        cidrs.iter().map(|cidr| Some(parse_cidr(cidr.text())?.addr().is_ipv4())).collect::<Option<_>>()?;
+    Some(are_ipv4.contains(&true) && are_ipv4.contains(&false))
+}
+
 /// One entry of a load balancer's status.
 pub fn validate_ingress_point(point: Field) {
     if let Some(ip) = point.optional("ip") {
@@ -99,25 +108,6 @@ pub fn validate_ingress_point(point: Field) {
     }
 }
 
-/// Blames a list of addresses or CIDRs unless it has at most one of each family.
-pub fn one_of_each_family(list: Field, noun: &str, parse: impl Fn(&str) -> Option<IpAddr>) {
-    let parsed: Vec<_> = list.items().iter().map(|item| parse(item.text())).collect();
-    match parsed[..] {
-        [] | [_] => {}
-        [Some(first), Some(second)] if first.is_ipv4() != second.is_ipv4() => {}
-        _ => {
-            if parsed.contains(&None) {
-                list.report(
-                    super::Fault::Internal,
-                    None,
-                    format_args!("failed to check for dual stack: invalid {noun}"),
-                );
-            }
-            list.invalid(format_args!("may specify no more than one {noun} for each IP family"));
-        }
-    }
-}
-
 pub fn ip_warning(path: impl Display, text: &str) -> Option<String> {
     let ip = parse_ip(text)?;
     let canonical = ip.to_string();
@@ -127,6 +117,15 @@ pub fn ip_warning(path: impl Display, text: &str) -> Option<String> {
         ),
         IpAddr::V6(_) => format!("{path}: IPv6 address {text:?} should be in RFC 5952 canonical format ({canonical:?})"),
     })
+}
+
+pub fn ingress_point_warnings(status: &Value) -> Vec<String> {
+    let points = status["loadBalancer"]["ingress"].items().iter().enumerate();
+    points
+        .filter_map(|(index, point)| {
+            ip_warning(format_args!("status.loadBalancer.ingress[{index}]"), point["ip"].text())
+        })
+        .collect()
 }
 
 pub fn cidr_warnings(path: impl Display, text: &str) -> Vec<String> {

@@ -89,9 +89,12 @@ impl Api {
                 rules.validate_update(object, &old_value);
             }
         })?;
-        if request.subresource.is_none() {
-            rules.warnings(&object, Some(&old_value)).into_iter().for_each(|warning| request.warn(warning));
-        }
+        let warnings = match request.subresource {
+            None => rules.warnings(&object, Some(&old_value)),
+            Some(Subresource::Status) => rules.status_warnings(&object["status"]),
+            Some(_) => Vec::new(),
+        };
+        warnings.into_iter().for_each(|warning| request.warn(warning));
         self.admit(request, Attempt::Update { object: &object, old: &old_value }).await?;
         encode(request.kind.resource, &object)
     }

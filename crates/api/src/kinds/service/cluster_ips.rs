@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::{has_cluster_ip, is_headless};
 use crate::validation::{Field, addresses};
 
-pub fn validate(spec: Field) {
+/// An address that the `old` spec has is not questioned.
+pub fn validate(spec: Field, old: &Value) {
     if !has_cluster_ip(&spec) {
         return;
     }
@@ -28,7 +29,8 @@ pub fn validate(spec: Field) {
     if starts_with_none && !is_headless(&spec) {
         ips.invalid("'None' must be the first and only value");
     }
-    ips.each().skip(starts_with_none.into()).for_each(|ip| ip.must_pass(addresses::sloppy_ip));
+    let added = ips.each().skip(starts_with_none.into()).filter(|ip| !old["clusterIPs"].items().contains(ip));
+    added.for_each(|ip| ip.must_pass(addresses::sloppy_ip));
     let are_addresses = ips.error_count() == before;
     if ips.items().len() > 2 {
         ips.invalid("may only hold up to 2 values");

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use coracle_model::json::Json;
 use coracle_model::names;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     TOPOLOGY_HINTS, TOPOLOGY_MODE, cluster_ips, has_cluster_ip, has_health_check, is_balanced, is_external, is_headless,
@@ -15,7 +15,7 @@ const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ran
 const BALANCERS_ONLY: &str = "may only be used when `type` is 'LoadBalancer'";
 const TRAFFIC_POLICIES: &[&str] = &["Cluster", "Local"];
 
-pub fn service(service: Field) {
+pub fn service(service: Field, old: &Value) {
     let (spec, annotations) = (service.get("spec"), service.get("metadata").get("annotations"));
     let (hints, mode) = (&annotations[TOPOLOGY_HINTS], &annotations[TOPOLOGY_MODE]);
     if !hints.is_null() && !mode.is_null() && hints != mode {
@@ -27,7 +27,7 @@ pub fn service(service: Field) {
     service_ports(spec);
     metadata::labels(spec.get("selector"));
     session_affinity(spec);
-    cluster_ips::validate(spec);
+    cluster_ips::validate(spec, &old["spec"]);
     spec.get("externalIPs").each().for_each(|ip| ip.must_pass(addresses::routable_ip));
     source_ranges(spec, annotations.key(SOURCE_RANGES));
     balancer(spec);
