@@ -1,5 +1,6 @@
 //! Admission: the steps that may change or refuse a write because of other objects. They run in upstream's order.
 
+mod device_admin;
 mod matching;
 mod namespace_lifecycle;
 mod one_cluster;
@@ -117,6 +118,9 @@ impl Api {
                 priority::require_one_default(&self.cache, request, object)
             }
             (Resource::PRIORITY_CLASSES, Attempt::Delete(class)) => priority::protect_system_class(class),
+            (Resource::RESOURCE_CLAIMS | Resource::RESOURCE_CLAIM_TEMPLATES, _) => {
+                device_admin::require_label(&self.cache, request, attempt)
+            }
             _ => Ok(()),
         }
     }

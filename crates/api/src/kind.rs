@@ -171,7 +171,7 @@ pub trait Rules: Send + Sync {
         Vec::new()
     }
 
-    fn status_warnings(&self, _status: &Value) -> Vec<String> {
+    fn status_warnings(&self, _object: &Value) -> Vec<String> {
         Vec::new()
     }
 

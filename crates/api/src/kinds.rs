@@ -10,6 +10,7 @@ mod csi_node;
 mod csi_storage_capacity;
 mod daemon_set;
 mod deployment;
+mod devices;
 mod disruption_budget;
 mod endpoint_slice;
 mod endpoints;
@@ -25,6 +26,7 @@ mod ip_address;
 mod job;
 mod keyed_data;
 mod lease;
+mod limit_range;
 mod machine;
 mod namespace;
 mod network_policy;
@@ -39,8 +41,10 @@ mod priority_level;
 mod replica_set;
 mod replication_controller;
 mod resource_list;
+mod resource_quota;
 mod role;
 mod role_binding;
+mod runtime_class;
 mod secret;
 mod service;
 mod service_account;
@@ -50,6 +54,7 @@ mod storage;
 mod storage_class;
 #[cfg(test)]
 mod trial;
+mod volume_attachment;
 mod volume_attributes_class;
 mod workload;
 
@@ -68,6 +73,10 @@ pub fn built_in() -> Vec<Kind> {
         csi_storage_capacity::kind(),
         daemon_set::kind(),
         deployment::kind(),
+        devices::claim::kind(),
+        devices::claim::template_kind(),
+        devices::class::kind(),
+        devices::slice::kind(),
         disruption_budget::kind(),
         endpoint_slice::kind(),
         endpoints::kind(),
@@ -81,6 +90,7 @@ pub fn built_in() -> Vec<Kind> {
         ip_address::kind(),
         job::kind(),
         lease::kind(),
+        limit_range::kind(),
         namespace::kind(),
         network_policy::kind(),
         node::kind(),
@@ -92,16 +102,19 @@ pub fn built_in() -> Vec<Kind> {
         priority_level::kind(),
         replica_set::kind(),
         replication_controller::kind(),
+        resource_quota::kind(),
         role::cluster_kind(),
         role::kind(),
         role_binding::cluster_kind(),
         role_binding::kind(),
+        runtime_class::kind(),
         secret::kind(),
         service::kind(),
         service_account::kind(),
         service_cidr::kind(),
         stateful_set::kind(),
         storage_class::kind(),
+        volume_attachment::kind(),
         volume_attributes_class::kind(),
     ]
 }

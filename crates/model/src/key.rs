@@ -31,6 +31,8 @@ impl Resource {
     pub const PODS: Self = Self("pods");
     pub const PRIORITY_CLASSES: Self = Self("priorityclasses.scheduling.k8s.io");
     pub const REPLICA_SETS: Self = Self("replicasets.apps");
+    pub const RESOURCE_CLAIM_TEMPLATES: Self = Self("resourceclaimtemplates.resource.k8s.io");
+    pub const RESOURCE_CLAIMS: Self = Self("resourceclaims.resource.k8s.io");
     pub const ROLE_BINDINGS: Self = Self("rolebindings.rbac.authorization.k8s.io");
     pub const ROLES: Self = Self("roles.rbac.authorization.k8s.io");
     pub const SECRETS: Self = Self("secrets");

@@ -8,6 +8,7 @@ use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cells;
+use super::storage::drivers::csi_driver_name;
 use crate::kind::{Column, Kind, Rules, age};
 use crate::validation::Field;
 
@@ -28,7 +29,7 @@ impl Rules for CsiNode {
         let mut seen = BTreeSet::new();
         for driver in node.get("spec").get("drivers").each() {
             let (name, id) = (driver.get("name"), driver.get("nodeID"));
-            validate_driver_name(name);
+            csi_driver_name(name);
             if id.must_be_set() && id.text().len() > MAX_NODE_ID_LENGTH {
                 id.invalid(format_args!("must be {MAX_NODE_ID_LENGTH} characters or less"));
             }
@@ -68,12 +69,6 @@ impl Rules for CsiNode {
     }
 }
 
-pub fn validate_driver_name(name: Field) {
-    name.must_fit(63);
-    name.must_be_set();
-    name.must_pass(|name| names::dns_subdomain(&name.to_lowercase()));
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -88,6 +83,6 @@ mod tests {
             node.update(|node| node.at("spec").set("drivers", drivers)).blamed
         };
         assert_eq!(with(json!([{"name": "b", "nodeID": "2"}])), [""; 0]);
-        assert_eq!(with(json!([{"name": "a", "nodeID": "2"}])), ["CSINodeDriver Invalid"]);
+        assert_eq!(with(json!([{"name": "a", "nodeID": "2"}])), ["spec.drivers Invalid"]);
     }
 }

@@ -5,8 +5,9 @@ use coracle_model::json::Json;
 use coracle_model::names;
 use serde_json::Value;
 
+use super::node_selector;
 use crate::kind::{Kind, Rules};
-use crate::validation::{Field, metadata};
+use crate::validation::{Field, Findings, metadata};
 
 pub fn kind() -> Kind {
     let resource = Resource::new("csistoragecapacities.storage.k8s.io");
@@ -25,6 +26,18 @@ impl Rules for Capacity {
         if capacity["capacity"].text().starts_with('-') {
             capacity.get("capacity").invalid("must be greater than or equal to 0");
         }
+    }
+
+    fn warnings(&self, capacity: &Value, _old: Option<&Value>) -> Vec<String> {
+        Findings::warnings(capacity, |capacity| {
+            let topology = capacity.get("nodeTopology");
+            topology.get("matchExpressions").each().for_each(|it| node_selector::warn_of_label(it.get("key")));
+            for (label, _) in topology["matchLabels"].members() {
+                node_selector::deprecation(label)
+                    .into_iter()
+                    .for_each(|advice| topology.get("matchLabels").dotted_key(label).warn(advice));
+            }
+        })
     }
 
     fn validate_update(&self, capacity: Field, old: &Value) {

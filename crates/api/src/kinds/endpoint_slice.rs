@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use super::cells;
 use crate::kind::{Column, Kind, Rules, age};
-use crate::validation::{Field, addresses, ports};
+use crate::validation::{Field, Findings, addresses, ports};
 
 pub fn kind() -> Kind {
     let resource = Resource::new("endpointslices.discovery.k8s.io");
@@ -68,17 +68,13 @@ impl Rules for EndpointSlice {
     }
 
     fn warnings(&self, slice: &Value, old: Option<&Value>) -> Vec<String> {
-        if old.is_none() && slice["addressType"] == "FQDN" {
-            return vec!["spec.addressType: FQDN endpoints are deprecated".to_owned()];
-        }
-        let mut warnings = Vec::new();
-        for (endpoint_index, endpoint) in slice["endpoints"].items().iter().enumerate() {
-            for (index, address) in endpoint["addresses"].items().iter().enumerate() {
-                let path = format_args!("endpoints[{endpoint_index}].addresses[{index}]");
-                warnings.extend(addresses::ip_warning(path, address.text()));
+        Findings::warnings(slice, |slice| {
+            if slice["addressType"] != "FQDN" {
+                slice.get("endpoints").each().flat_map(|it| it.get("addresses").each()).for_each(addresses::warn_of_ip);
+            } else if old.is_none() {
+                slice.get("spec").get("addressType").warn("FQDN endpoints are deprecated");
             }
-        }
-        warnings
+        })
     }
 
     fn columns(&self) -> Vec<Column> {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::cells;
 use crate::kind::{Column, Kind, Rules, age};
-use crate::validation::{Field, addresses, ports};
+use crate::validation::{Field, Findings, addresses, ports};
 
 pub fn kind() -> Kind {
     Kind {
@@ -32,7 +32,7 @@ impl Rules for Endpoints {
             if subset["addresses"].is_null() && subset["notReadyAddresses"].is_null() {
                 subset.required("must specify `addresses` or `notReadyAddresses`");
             }
-            for address in subset.get("addresses").each().chain(subset.get("notReadyAddresses").each()) {
+            for address in all_addresses(subset) {
                 address.get("ip").must_pass(addresses::routable_ip);
                 address.get("hostname").must_pass_if_present(names::dns_label);
                 address.get("nodeName").must_pass_if_present(names::dns_subdomain);
@@ -43,17 +43,15 @@ impl Rules for Endpoints {
     }
 
     fn warnings(&self, endpoints: &Value, _old: Option<&Value>) -> Vec<String> {
-        let mut warnings =
-            vec!["v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice".to_owned()];
-        for (subset_index, subset) in endpoints["subsets"].items().iter().enumerate() {
-            for list in ["addresses", "notReadyAddresses"] {
-                for (index, address) in subset[list].items().iter().enumerate() {
-                    let path = format_args!("subsets[{subset_index}].{list}[{index}].ip");
-                    warnings.extend(addresses::ip_warning(path, address["ip"].text()));
-                }
-            }
-        }
-        warnings
+        Findings::warnings(endpoints, |endpoints| {
+            endpoints
+                .warn_plainly("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice".to_owned());
+            endpoints
+                .get("subsets")
+                .each()
+                .flat_map(all_addresses)
+                .for_each(|address| addresses::warn_of_ip(address.get("ip")));
+        })
     }
 
     fn columns(&self) -> Vec<Column> {
@@ -77,6 +75,10 @@ impl Rules for Endpoints {
         let targets = cells::first_three_or(targets, count.sum(), if subsets.is_empty() { "<none>" } else { "" });
         vec![cells::name(endpoints), targets, age(endpoints, now)]
     }
+}
+
+fn all_addresses(subset: Field<'_>) -> impl Iterator<Item = Field<'_>> {
+    subset.get("addresses").each().chain(subset.get("notReadyAddresses").each())
 }
 
 #[cfg(test)]

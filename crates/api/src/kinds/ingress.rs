@@ -54,8 +54,8 @@ impl Rules for Ingress {
         }))
     }
 
-    fn status_warnings(&self, status: &Value) -> Vec<String> {
-        addresses::ingress_point_warnings(status)
+    fn status_warnings(&self, ingress: &Value) -> Vec<String> {
+        addresses::ingress_point_warnings(ingress)
     }
 
     fn columns(&self) -> Vec<Column> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::cells;
 use crate::kind::{Column, Kind, Rules, age};
-use crate::validation::{Field, addresses, metadata, ports};
+use crate::validation::{Field, Findings, addresses, metadata, ports};
 
 /// Each list of rules, and what its peers are called.
 const DIRECTIONS: [(&str, &str); 2] = [("ingress", "from"), ("egress", "to")];
@@ -51,20 +51,14 @@ impl Rules for NetworkPolicy {
     }
 
     fn warnings(&self, policy: &Value, _old: Option<&Value>) -> Vec<String> {
-        let mut warnings = Vec::new();
-        for (direction, peers) in DIRECTIONS {
-            for (rule_index, rule) in policy["spec"][direction].items().iter().enumerate() {
-                for (peer_index, peer) in rule[peers].items().iter().enumerate() {
-                    let path = format!("spec.{direction}[{rule_index}].{peers}[{peer_index}].ipBlock");
-                    warnings
-                        .extend(addresses::cidr_warnings(format_args!("{path}.cidr"), peer["ipBlock"]["cidr"].text()));
-                    for (index, cidr) in peer["ipBlock"]["except"].items().iter().enumerate() {
-                        warnings.extend(addresses::cidr_warnings(format_args!("{path}.except[{index}]"), cidr.text()));
-                    }
+        Findings::warnings(policy, |policy| {
+            for (direction, peers) in DIRECTIONS {
+                for peer in policy.get("spec").get(direction).each().flat_map(|rule| rule.get(peers).each()) {
+                    addresses::warn_of_cidr(peer.get("ipBlock").get("cidr"));
+                    peer.get("ipBlock").get("except").each().for_each(addresses::warn_of_cidr);
                 }
             }
-        }
-        warnings
+        })
     }
 
     fn columns(&self) -> Vec<Column> {

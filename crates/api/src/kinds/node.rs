@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use coracle_model::json::Json;
 use coracle_model::time::Timestamp;
 use coracle_model::views::NodeState;
-use coracle_model::{Object, Quantity, Resource, Text, names};
+use coracle_model::{Object, Resource, Text, names};
 use serde_json::{Map, Value, json};
 
+use super::resource_list;
 use crate::kind::{Column, Kind, Rules, Subresource, age};
-use crate::validation::{Fault, Field, addresses};
+use crate::validation::{Fault, Field, Findings, addresses};
 
 pub fn kind() -> Kind {
     Kind {
@@ -35,13 +36,7 @@ impl Rules for Node {
             status.set("allocatable", status["capacity"].clone());
         }
         for list in ["capacity", "allocatable"] {
-            for amount in
-                status.get_mut(list).and_then(Value::as_object_mut).into_iter().flat_map(|list| list.values_mut())
-            {
-                if let Ok(quantity) = amount.text().parse::<Quantity>() {
-                    *amount = quantity.rounded_up_to_millis().to_string().into();
-                }
-            }
+            status.get_mut(list).into_iter().for_each(resource_list::round);
         }
     }
 
@@ -69,20 +64,10 @@ impl Rules for Node {
         validate_annotations(node.get("metadata").get("annotations"));
         validate_resources(node.get("status"));
         let swap = node.get("metadata").get("nodeSwapStatus").showing(&node.value["status"]["nodeInfo"]["swap"]);
-        if let Some(capacity) = swap.optional("capacity").filter(|bytes| bytes.int() <= 0) {
-            capacity.invalid("must be greater than zero");
-        }
+        swap.optional("capacity").into_iter().for_each(Field::must_be_positive);
         let cidrs = node.get("spec").get("podCIDRs");
         cidrs.each().for_each(|cidr| cidr.must_pass(addresses::sloppy_cidr));
-        if cidrs.items().len() > 1 {
-            let is_dual_stack = addresses::spans_both_families(cidrs.items());
-            if is_dual_stack.is_none() {
-                cidrs.report(Fault::Internal, None, "invalid PodCIDRs. failed to check with dual stack");
-            }
-            if is_dual_stack != Some(true) || cidrs.items().len() > 2 {
-                cidrs.invalid("may specify no more than one CIDR for each IP family");
-            }
-        }
+        addresses::one_of_each_family(cidrs, "CIDR", |cidr| Some(addresses::parse_cidr(cidr)?.addr()));
     }
 
     fn validate_update(&self, node: Field, old: &Value) {
@@ -107,14 +92,12 @@ impl Rules for Node {
     }
 
     fn warnings(&self, node: &Value, _old: Option<&Value>) -> Vec<String> {
-        let mut warnings = Vec::new();
-        if !node["spec"]["externalID"].is_null() {
-            warnings.push("spec.externalID: this field is deprecated, and is unused by Kubernetes".to_owned());
-        }
-        for (index, cidr) in node["spec"]["podCIDRs"].items().iter().enumerate() {
-            warnings.extend(addresses::cidr_warnings(format_args!("spec.podCIDRs[{index}]"), cidr.text()));
-        }
-        warnings
+        Findings::warnings(node, |node| {
+            if let Some(id) = node.get("spec").optional("externalID") {
+                id.warn("this field is deprecated, and is unused by Kubernetes");
+            }
+            node.get("spec").get("podCIDRs").each().for_each(addresses::warn_of_cidr);
+        })
     }
 
     fn selectable_fields(&self) -> &[&str] {
@@ -202,11 +185,7 @@ fn validate_taints(taints: Field) {
 
 fn validate_resources(status: Field) {
     for list in [status.get("capacity"), status.get("allocatable")] {
-        for (name, amount) in list.value.members() {
-            if amount.text().starts_with('-') {
-                list.dotted_key(name).invalid("must be greater than or equal to 0");
-            }
-        }
+        list.members().for_each(|(name, _)| resource_list::validate_amount(list.dotted_key(name), name));
     }
 }
 

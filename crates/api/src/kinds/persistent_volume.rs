@@ -182,6 +182,28 @@ impl Rules for PersistentVolume {
     }
 }
 
+/// The spec of a volume that was migrated to CSI from a pod, and has no object of its own.
+pub fn validate_inline(spec: Field) {
+    const CONTEXT: &str = "in the context of inline volumes";
+    for field in
+        ["claimRef", "capacity", "nodeAffinity", "storageClassName"].into_iter().filter_map(|it| spec.optional(it))
+    {
+        field.forbidden(format_args!("may not be specified {CONTEXT}"));
+    }
+    if spec["csi"].is_null() {
+        spec.get("csi").required(format_args!("has to be specified {CONTEXT}"));
+    }
+    spec.must_have(&["accessModes"]);
+    claim_spec::validate_access_modes(spec.get("accessModes"));
+    if let Some(policy) = spec.optional("persistentVolumeReclaimPolicy").filter(|policy| policy.text() != "Retain") {
+        policy.forbidden(format_args!("may only be Retain {CONTEXT}"));
+    }
+    if let Some(mode) = spec.optional("volumeMode").filter(|mode| mode.text() != "Filesystem") {
+        mode.forbidden(format_args!("may not specify volumeMode other than Filesystem {CONTEXT}"));
+    }
+    storage::validate_one_of(spec, SOURCES);
+}
+
 fn with_secret_namespace(source: Field, rules: fn(Field)) {
     rules(source);
     source.optional("secretRef").into_iter().for_each(|secret| secret.must_have(&["namespace"]));

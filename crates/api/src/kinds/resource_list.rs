@@ -65,7 +65,7 @@ pub fn is_extended(name: &str) -> bool {
     !is_native(name) && !name.starts_with("requests.") && names::qualified_name(&format!("requests.{name}")).is_empty()
 }
 
-fn is_standard(name: &str) -> bool {
+pub fn is_standard(name: &str) -> bool {
     let requested = name.strip_prefix("requests.").unwrap_or(name);
     MEASURED.contains(&name.strip_prefix("limits.").unwrap_or(requested))
         || requested == "storage"

@@ -13,10 +13,7 @@ use serde_json::{Value, json};
 
 use super::cells;
 use crate::kind::{Column, Kind, Rules, Subresource, age};
-use crate::validation::{Field, addresses};
-
-const TOPOLOGY_HINTS: &str = "service.kubernetes.io/topology-aware-hints";
-const TOPOLOGY_MODE: &str = "service.kubernetes.io/topology-mode";
+use crate::validation::{Field, Findings, addresses};
 
 pub fn kind() -> Kind {
     Kind {
@@ -98,38 +95,11 @@ impl Rules for Service {
     }
 
     fn warnings(&self, service: &Value, _old: Option<&Value>) -> Vec<String> {
-        let spec = &service["spec"];
-        let is_set = |member: &str| !spec[member].is_null();
-        let each = |member: &'static str| {
-            let items = spec[member].items().iter().enumerate();
-            items.map(move |(index, item)| (format!("spec.{member}[{index}]"), item.text()))
-        };
-        let mut warnings = Vec::new();
-        if !service["metadata"]["annotations"][TOPOLOGY_HINTS].is_null() {
-            warnings.push(format!("annotation {TOPOLOGY_HINTS} is deprecated, please use {TOPOLOGY_MODE} instead"));
-        }
-        let balancer = ("spec.loadBalancerIP".to_owned(), spec["loadBalancerIP"].text());
-        let ips = each("clusterIPs").chain(each("externalIPs")).chain([balancer]);
-        warnings.extend(ips.filter_map(|(path, ip)| addresses::ip_warning(&path, ip)));
-        warnings
-            .extend(each("loadBalancerSourceRanges").flat_map(|(path, cidr)| addresses::cidr_warnings(&path, cidr)));
-        let (headless, aliased) = (is_headless(spec), !has_cluster_ip(spec));
-        let ignored = [
-            (headless && is_set("loadBalancerIP"), "spec.loadBalancerIP is ignored for headless services"),
-            (headless && is_set("externalIPs"), "spec.externalIPs is ignored for headless services"),
-            (headless && spec["sessionAffinity"] != "None", "spec.SessionAffinity is ignored for headless services"),
-            (aliased && is_set("externalIPs"), r#"spec.externalIPs is ignored when spec.type is "ExternalName""#),
-            (
-                !aliased && is_set("externalName"),
-                r#"spec.externalName is ignored when spec.type is not "ExternalName""#,
-            ),
-        ];
-        warnings.extend(ignored.iter().filter(|(applies, _)| *applies).map(|(_, warning)| (*warning).to_owned()));
-        warnings
+        Findings::warnings(service, validation::warn)
     }
 
-    fn status_warnings(&self, status: &Value) -> Vec<String> {
-        addresses::ingress_point_warnings(status)
+    fn status_warnings(&self, service: &Value) -> Vec<String> {
+        addresses::ingress_point_warnings(service)
     }
 
     fn selectable_fields(&self) -> &[&str] {

@@ -65,7 +65,8 @@ impl Rules for ServiceCidr {
 
 fn validate_cidrs(cidrs: Field) {
     cidrs.each().for_each(|cidr| cidr.must_pass(addresses::canonical_cidr));
-    if cidrs.items().len() == 2 && addresses::spans_both_families(cidrs.items()) == Some(false) {
+    let [first, second] = [0, 1].map(|index| Some(addresses::parse_cidr(cidrs[index].text())?.addr().is_ipv4()));
+    if first.is_some() && first == second {
         cidrs.invalid("may specify no more than one IP for each IP family, i.e 192.168.0.0/24 and 2001:db8::/64");
     }
 }

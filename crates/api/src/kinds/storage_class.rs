@@ -7,9 +7,9 @@ use coracle_model::time::Timestamp;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cells;
+use super::{cells, node_selector};
 use crate::kind::{Column, Kind, Rules, age};
-use crate::validation::Field;
+use crate::validation::{Field, Findings};
 
 pub fn kind() -> Kind {
     let resource = Resource::new("storageclasses.storage.k8s.io");
@@ -48,6 +48,16 @@ impl Rules for StorageClass {
         self.validate(class);
         forbid_updates(class, old, &["parameters", "provisioner", "reclaimPolicy"]);
         class.get("volumeBindingMode").must_equal(&old["volumeBindingMode"]);
+    }
+
+    fn warnings(&self, class: &Value, _old: Option<&Value>) -> Vec<String> {
+        Findings::warnings(class, |class| {
+            let requirements =
+                class.get("allowedTopologies").each().flat_map(|term| term.get("matchLabelExpressions").each());
+            for key in requirements.map(|requirement| requirement.get("key")) {
+                node_selector::deprecation(key.text()).into_iter().for_each(|advice| key.warn(advice));
+            }
+        })
     }
 
     fn columns(&self) -> Vec<Column> {

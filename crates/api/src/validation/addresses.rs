@@ -1,6 +1,5 @@
 //! IP addresses and CIDRs. Older fields take sloppy spellings with a warning; newer ones take only the canonical.
 
-use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr};
 
 use coracle_model::json::Json;
@@ -8,7 +7,7 @@ use coracle_model::names::{self, Problems};
 use ipnet::IpNet;
 use serde_json::Value;
 
-use super::Field;
+use super::{Fault, Field, Findings};
 
 const NOT_AN_IP: &str = "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)";
 const NOT_A_CIDR: &str = "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)";
@@ -60,6 +59,15 @@ pub fn canonical_cidr(text: &str) -> Problems {
     }
 }
 
+/// An address with the length of its network's prefix.
+pub fn interface_address(text: &str) -> Problems {
+    match text.parse::<IpNet>().map(|address| address.to_string()) {
+        Ok(canonical) if canonical == text => Problems::new(),
+        Ok(canonical) => vec![format!("must be in canonical form ({canonical:?})")],
+        Err(_) => vec!["must be a valid address in CIDR form, (e.g. 10.9.8.7/24 or 2001:db8::1/64)".to_owned()],
+    }
+}
+
 fn misspelling(text: &str, is_ipv4: bool, canonical: &str) -> Problems {
     let problem = match is_ipv4 {
         _ if text == canonical => return Problems::new(),
@@ -88,11 +96,19 @@ pub fn routable_ip(text: &str) -> Problems {
     vec![problem.to_owned()]
 }
 
-/// `None` where one of them is no CIDR.
-pub fn spans_both_families(cidrs: &[Value]) -> Option<bool> {
-    let are_ipv4: Vec<_> =
-        cidrs.iter().map(|cidr| Some(parse_cidr(cidr.text())?.addr().is_ipv4())).collect::<Option<_>>()?;
-    Some(are_ipv4.contains(&true) && are_ipv4.contains(&false))
+/// Blames a list of addresses or CIDRs unless it has at most one of each family.
+pub fn one_of_each_family(list: Field, noun: &str, parse: impl Fn(&str) -> Option<IpAddr>) {
+    let parsed: Vec<_> = list.items().iter().map(|item| parse(item.text())).collect();
+    match parsed[..] {
+        [] | [_] => {}
+        [Some(first), Some(second)] if first.is_ipv4() != second.is_ipv4() => {}
+        _ => {
+            if parsed.contains(&None) {
+                list.report(Fault::Internal, None, format_args!("failed to check with dual stack: invalid {noun}"));
+            }
+            list.invalid(format_args!("may specify no more than one {noun} for each IP family"));
+        }
+    }
 }
 
 /// One entry of a load balancer's status.
@@ -108,62 +124,65 @@ pub fn validate_ingress_point(point: Field) {
     }
 }
 
-pub fn ip_warning(path: impl Display, text: &str) -> Option<String> {
-    let ip = parse_ip(text)?;
-    let canonical = ip.to_string();
-    (canonical != text).then(|| match ip {
-        IpAddr::V4(_) => format!(
-            "{path}: non-standard IP address {text:?} will be considered invalid in a future Kubernetes release: use {canonical:?}"
-        ),
-        IpAddr::V6(_) => format!("{path}: IPv6 address {text:?} should be in RFC 5952 canonical format ({canonical:?})"),
+pub fn warn_of_ip(field: Field) {
+    let text = field.text();
+    if let Some(ip) = parse_ip(text) {
+        warn_of_spelling(field, ip.is_ipv4(), ["IP address", "address"], &ip.to_string());
+    }
+}
+
+pub fn warn_of_cidr(field: Field) {
+    let text = field.text();
+    let Some(cidr) = parse_cidr(text) else { return };
+    if cidr != cidr.trunc() {
+        let (network, host) = (cidr.trunc(), IpNet::from(cidr.addr()));
+        field.warn(format_args!(
+            r#"CIDR value {text:?} is ambiguous in this context (should be "{network}" or "{host}"?)"#
+        ));
+    }
+    let is_nonstandard = cidr.addr().is_ipv4() || text.contains("/0") && !text.ends_with("/0");
+    if cidr == cidr.trunc() || is_nonstandard && cidr.to_string() != text {
+        warn_of_spelling(field, is_nonstandard, ["CIDR value"; 2], &cidr.trunc().to_string());
+    }
+}
+
+pub fn ingress_point_warnings(object: &Value) -> Vec<String> {
+    Findings::warnings(object, |object| {
+        let points = object.get("status").get("loadBalancer").get("ingress").each();
+        points.for_each(|point| warn_of_ip(point.showing(&point.value["ip"])));
     })
 }
 
-pub fn ingress_point_warnings(status: &Value) -> Vec<String> {
-    let points = status["loadBalancer"]["ingress"].items().iter().enumerate();
-    points
-        .filter_map(|(index, point)| {
-            ip_warning(format_args!("status.loadBalancer.ingress[{index}]"), point["ip"].text())
-        })
-        .collect()
-}
-
-pub fn cidr_warnings(path: impl Display, text: &str) -> Vec<String> {
-    let Some(cidr) = parse_cidr(text) else { return Vec::new() };
-    let network = cidr.trunc().to_string();
-    let mut warnings = Vec::new();
-    if cidr != cidr.trunc() {
-        let host = IpNet::from(cidr.addr()).to_string();
-        warnings.push(format!(
-            "{path}: CIDR value {text:?} is ambiguous in this context (should be {network:?} or {host:?}?)"
-        ));
+fn warn_of_spelling(field: Field, is_nonstandard: bool, [noun, ipv6_noun]: [&str; 2], canonical: &str) {
+    match field.text() {
+        text if text == canonical => {}
+        text if is_nonstandard => field.warn(format_args!(
+            "non-standard {noun} {text:?} will be considered invalid in a future Kubernetes release: use {canonical:?}"
+        )),
+        text => {
+            field.warn(format_args!("IPv6 {ipv6_noun} {text:?} should be in RFC 5952 canonical format ({canonical:?})"))
+        }
     }
-    let has_padded_length = text.contains("/0") && !text.ends_with("/0");
-    if has_padded_length || cidr.addr().is_ipv4() && cidr.to_string() != text {
-        warnings.push(format!(
-            "{path}: non-standard CIDR value {text:?} will be considered invalid in a future Kubernetes release: use {network:?}"
-        ));
-    }
-    if warnings.is_empty() && network != text {
-        warnings.push(format!("{path}: IPv6 CIDR value {text:?} should be in RFC 5952 canonical format ({network:?})"));
-    }
-    warnings
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn warning(rule: fn(Field), text: &str) -> String {
+        Findings::warnings(&text.into(), rule).concat()
+    }
+
     #[test]
     fn sloppy_spellings_are_read_and_warned_of() {
         for text in ["010.0.0.01", "::ffff:10.0.0.1"] {
             assert_eq!(parse_ip(text), "10.0.0.1".parse().ok());
-            assert!(ip_warning("ip", text).unwrap().ends_with(r#"use "10.0.0.1""#));
+            assert!(warning(warn_of_ip, text).ends_with(r#"use "10.0.0.1""#));
         }
-        assert!(ip_warning("ip", "2001:DB8::0:1").unwrap().contains("RFC 5952"));
-        assert_eq!(ip_warning("ip", "2001:db8::1"), None);
+        assert!(warning(warn_of_ip, "2001:DB8::0:1").contains("RFC 5952"));
+        assert_eq!(warning(warn_of_ip, "2001:db8::1"), "");
         assert_eq!(parse_cidr("::ffff:10.0.0.0/104"), "10.0.0.0/8".parse().ok());
-        assert!(cidr_warnings("cidr", "10.0.0.1/8")[0].ends_with(r#"(should be "10.0.0.0/8" or "10.0.0.1/32"?)"#));
+        assert!(warning(warn_of_cidr, "10.0.0.1/8").ends_with(r#"(should be "10.0.0.0/8" or "10.0.0.1/32"?)"#));
     }
 
     #[test]

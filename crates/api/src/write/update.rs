@@ -91,7 +91,7 @@ impl Api {
         })?;
         let warnings = match request.subresource {
             None => rules.warnings(&object, Some(&old_value)),
-            Some(Subresource::Status) => rules.status_warnings(&object["status"]),
+            Some(Subresource::Status) => rules.status_warnings(&object),
             Some(_) => Vec::new(),
         };
         warnings.into_iter().for_each(|warning| request.warn(warning));

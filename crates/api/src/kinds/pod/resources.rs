@@ -12,7 +12,7 @@ use crate::kinds::resource_list::{self, amount, amounts, is_huge_pages};
 use crate::validation::{Fault, Field};
 
 pub fn validate_container(container: Field, pod: &Surroundings) {
-    requirements(container.get("resources"), resource_list::validate_container_name, pod);
+    requirements(container.get("resources"), resource_list::validate_container_name, &pod.claims);
     let Some(policies) = container.optional("resizePolicy") else { return };
     let mut seen = FxHashSet::default();
     for policy in policies.each() {
@@ -28,7 +28,7 @@ pub fn validate_container(container: Field, pod: &Surroundings) {
     }
 }
 
-fn requirements(resources: Field, name_rule: fn(Field, &str), pod: &Surroundings) {
+fn requirements(resources: Field, name_rule: fn(Field, &str), pod_claims: &FxHashSet<&str>) {
     if resources.is_zero() {
         return;
     }
@@ -66,7 +66,7 @@ fn requirements(resources: Field, name_rule: fn(Field, &str), pod: &Surroundings
     if has_huge_pages && !has_cpu_or_memory {
         resources.forbidden("HugePages require cpu or memory");
     }
-    resources.optional("claims").into_iter().for_each(|claims| claim_uses(claims, &pod.claims));
+    resources.optional("claims").into_iter().for_each(|claims| claim_uses(claims, pod_claims));
 }
 
 fn claim_uses(claims: Field, of_pod: &FxHashSet<&str>) {
@@ -123,11 +123,13 @@ pub fn validate_pod_claims<'a>(spec: Field<'a>, pod_metadata: Option<&Value>) ->
     seen
 }
 
+pub fn validate_overhead(overhead: Field) {
+    let as_limits = Value::from_iter([("limits", overhead.value.clone())]);
+    requirements(overhead.showing(&as_limits), resource_list::validate_container_name, &FxHashSet::default());
+}
+
 pub fn validate_pod_level(spec: Field, pod: &Surroundings) {
-    if let Some(overhead) = spec.optional("overhead") {
-        let as_limits = Value::from_iter([("limits", overhead.value.clone())]);
-        requirements(overhead.showing(&as_limits), resource_list::validate_container_name, pod);
-    }
+    spec.optional("overhead").into_iter().for_each(validate_overhead);
     let Some(resources) = spec.optional("resources") else { return };
     if spec["os"]["name"] == "windows" {
         return resources.forbidden("may not be set for a windows pod");
@@ -135,7 +137,7 @@ pub fn validate_pod_level(spec: Field, pod: &Surroundings) {
     if let Some(claims) = resources.optional("claims") {
         claims.forbidden("claims may not be set for Resources at pod-level");
     }
-    requirements(resources, pod_level_name, pod);
+    requirements(resources, pod_level_name, &pod.claims);
     must_cover_containers(resources, &spec);
 }
 

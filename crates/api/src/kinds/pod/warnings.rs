@@ -40,14 +40,8 @@ pub fn of(object: &Value, path: &[&'static str]) -> Vec<String> {
                 .warn("must be >= 0; negative values are invalid and will be treated as 1");
         }
         let aliases = spec.get("hostAliases").each().map(|alias| alias.get("ip"));
-        spec.get("dnsConfig").get("nameservers").each().chain(aliases).for_each(sloppy_address);
+        spec.get("dnsConfig").get("nameservers").each().chain(aliases).for_each(addresses::warn_of_ip);
     })
-}
-
-fn sloppy_address(address: Field) {
-    if let Some(warning) = addresses::ip_warning("", address.text()) {
-        address.warn(warning.trim_start_matches(": "));
-    }
 }
 
 fn placement(spec: Field) {

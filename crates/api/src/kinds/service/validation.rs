@@ -1,4 +1,4 @@
-//! What makes a Service and its status valid.
+//! What makes a Service and its status valid, and what only earns a warning.
 
 use std::collections::BTreeSet;
 
@@ -6,11 +6,11 @@ use coracle_model::json::Json;
 use coracle_model::names;
 use serde_json::{Value, json};
 
-use super::{
-    TOPOLOGY_HINTS, TOPOLOGY_MODE, cluster_ips, has_cluster_ip, has_health_check, is_balanced, is_external, is_headless,
-};
+use super::{cluster_ips, has_cluster_ip, has_health_check, is_balanced, is_external, is_headless};
 use crate::validation::{Field, addresses, metadata, ports};
 
+const TOPOLOGY_HINTS: &str = "service.kubernetes.io/topology-aware-hints";
+const TOPOLOGY_MODE: &str = "service.kubernetes.io/topology-mode";
 const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 const BALANCERS_ONLY: &str = "may only be used when `type` is 'LoadBalancer'";
 const TRAFFIC_POLICIES: &[&str] = &["Cluster", "Local"];
@@ -47,6 +47,27 @@ pub fn status(service: Field) {
             None => {}
         }
     }
+}
+
+pub fn warn(service: Field) {
+    let spec = service.get("spec");
+    if !service["metadata"]["annotations"][TOPOLOGY_HINTS].is_null() {
+        service.warn_plainly(format!("annotation {TOPOLOGY_HINTS} is deprecated, please use {TOPOLOGY_MODE} instead"));
+    }
+    let ips =
+        spec.get("clusterIPs").each().chain(spec.get("externalIPs").each()).chain(spec.optional("loadBalancerIP"));
+    ips.for_each(addresses::warn_of_ip);
+    spec.get("loadBalancerSourceRanges").each().for_each(addresses::warn_of_cidr);
+    let is_set = |member: &str| !spec[member].is_null();
+    let (headless, aliased) = (is_headless(&spec), !has_cluster_ip(&spec));
+    let ignored = [
+        (headless && is_set("loadBalancerIP"), "spec.loadBalancerIP is ignored for headless services"),
+        (headless && is_set("externalIPs"), "spec.externalIPs is ignored for headless services"),
+        (headless && spec["sessionAffinity"] != "None", "spec.SessionAffinity is ignored for headless services"),
+        (aliased && is_set("externalIPs"), r#"spec.externalIPs is ignored when spec.type is "ExternalName""#),
+        (!aliased && is_set("externalName"), r#"spec.externalName is ignored when spec.type is not "ExternalName""#),
+    ];
+    ignored.into_iter().filter(|(applies, _)| *applies).for_each(|(_, warning)| spec.warn_plainly(warning.to_owned()));
 }
 
 fn service_type(spec: Field) {

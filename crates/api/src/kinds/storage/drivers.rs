@@ -208,12 +208,9 @@ pub fn scale_io(source: Field) {
 }
 
 pub fn csi_driver_name(name: Field) {
-    if name.must_be_set() {
-        if name.text().len() > 63 {
-            name.too_long(63);
-        }
-        name.must_pass(|name| names::dns_subdomain(&name.to_lowercase()));
-    }
+    name.must_be_set();
+    name.must_fit(63);
+    name.must_pass(|name| names::dns_subdomain(&name.to_lowercase()));
 }
 
 #[cfg(test)]
