@@ -14,6 +14,24 @@ async fn refused(rig: &Rig, name: &str, cpu: &str) -> Arc<Object> {
 
 #[tokio::test]
 async fn four_large_replicas_end_on_exactly_four_nodes() {
+    let rig = fleet("{machineType: t3.medium, minSize: 1, maxSize: 6}").await;
+    coracle_scheduler::start(&rig);
+    for index in 0..4 {
+        create_pod(&rig, &format!("web-{index}"), "1200m", "").await;
+    }
+    // Every node keeps its not-ready taint through a scan or two.
+    for _ in 0..4 {
+        rig.advance(25).await;
+        for node in nodes(&rig) {
+            rig.client.edit(&node.object, |node| drop(node.at("spec").remove("taints"))).await.unwrap();
+        }
+    }
+    let ready = rig.cache.list::<PodState>("").iter().filter(|pod| pod.ready).count();
+    assert_eq!((nodes(&rig).len(), ready), (4, 4));
+}
+
+#[tokio::test]
+async fn a_group_grows_once_for_pods_that_wait_through_a_slow_boot() {
     let rig = fleet("{minSize: 1, maxSize: 6, bootTime: 60s}").await;
     rig.advance(60).await;
     create_pod(&rig, "web-0", "1200m", nodes(&rig)[0].name()).await;
