@@ -15,6 +15,7 @@ use review::Review;
 use serde_json::Value;
 use webhooks::Mutators;
 
+use crate::custom::Custom;
 use crate::kind::Subresource;
 use crate::subresources::scale;
 use crate::{Api, ApiError, Request, Result};
@@ -37,8 +38,9 @@ impl Api {
         if request.subresource != Some(Subresource::Scale) {
             return Box::pin(self.mutate_by_webhooks(request, object, old)).await;
         }
-        let mut scale = scale::view(object);
-        Box::pin(self.mutate_by_webhooks(request, &mut scale, old.map(scale::view).as_ref())).await?;
+        let mut scale = scale::view(&request.kind, object);
+        Box::pin(self.mutate_by_webhooks(request, &mut scale, old.map(|old| scale::view(&request.kind, old)).as_ref()))
+            .await?;
         *object = scale::applied(request, &scale, object.take())?;
         Ok(())
     }
@@ -89,7 +91,7 @@ impl Api {
         let (object, old) = match attempt {
             Attempt::Create(object) => (Some(object), None),
             Attempt::Update { object, old } if request.subresource == Some(Subresource::Scale) => {
-                (made, made_old) = (scale::view(object), scale::view(old));
+                (made, made_old) = (scale::view(&request.kind, object), scale::view(&request.kind, old));
                 (Some(&made), Some(&made_old))
             }
             Attempt::Update { object, old } => (Some(object), Some(old)),
@@ -105,6 +107,9 @@ impl Api {
 
     fn admit_built_in(&self, request: &Request, attempt: Attempt<'_>) -> Result<()> {
         match (request.kind.resource, attempt) {
+            (_, Attempt::Create(object)) if request.kind.custom.as_ref().is_some_and(Custom::is_terminating) => {
+                Err(forbid(request, object, "create not allowed while custom resource definition is terminating"))
+            }
             (Resource::CLUSTERS, Attempt::Create(object)) => one_cluster::refuse_another(&self.cache, request, object),
             (Resource::NAMESPACES, Attempt::Delete(namespace)) => {
                 namespace_lifecycle::protect_system_namespace(namespace)

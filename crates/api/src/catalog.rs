@@ -1,4 +1,4 @@
-//! The kinds that are served.
+//! The kinds that are served. A catalog never changes: a new definition makes a new one.
 
 use std::sync::Arc;
 
@@ -7,36 +7,39 @@ use rustc_hash::FxHashMap;
 
 use crate::kind::Kind;
 
+#[derive(Default)]
 pub struct Catalog {
     kinds: Vec<Arc<Kind>>,
     by_resource: FxHashMap<Resource, Arc<Kind>>,
+    by_plural: FxHashMap<&'static str, Vec<Arc<Kind>>>,
 }
 
 impl Catalog {
-    pub fn new(kinds: Vec<Kind>) -> Self {
-        let kinds: Vec<_> = kinds.into_iter().map(Arc::new).collect();
-        // Reversed, so that the first version of a resource is the one kept.
-        let by_resource = kinds.iter().rev().map(|kind| (kind.resource, kind.clone())).collect();
-        Self { kinds, by_resource }
+    /// From each kind and whether it is served. The version that stores a resource comes before its others.
+    pub(crate) fn new(kinds: impl Iterator<Item = (Arc<Kind>, bool)>) -> Self {
+        let mut catalog = Self::default();
+        for (kind, is_served) in kinds {
+            catalog.by_resource.entry(kind.resource).or_insert_with(|| kind.clone());
+            if is_served {
+                catalog.by_plural.entry(kind.resource.plural()).or_default().push(kind.clone());
+                catalog.kinds.push(kind);
+            }
+        }
+        catalog
     }
 
     pub fn all(&self) -> &[Arc<Kind>] {
         &self.kinds
     }
 
+    /// The version that stores the resource.
     pub fn by_resource(&self, resource: Resource) -> Option<&Arc<Kind>> {
         self.by_resource.get(&resource)
     }
 
     /// As a URL names it.
     pub fn by_path(&self, group: &str, version: &str, plural: &str) -> Option<&Arc<Kind>> {
-        let is_named = |kind: &&Arc<Kind>| {
-            kind.resource.as_str().starts_with(plural)
-                && kind.resource.plural() == plural
-                && kind.group() == group
-                && kind.version() == version
-        };
-        self.kinds.iter().find(is_named)
+        self.by_plural.get(plural)?.iter().find(|kind| kind.group() == group && kind.version() == version)
     }
 
     /// As a manifest or an owner reference names it.

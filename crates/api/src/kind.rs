@@ -6,6 +6,8 @@ use coracle_model::time::{self, Timestamp};
 use coracle_model::{Object, Resource, Text, schema};
 use serde_json::{Map, Value};
 
+use crate::conversion::Translation;
+use crate::custom::Custom;
 use crate::validation::Field;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +73,10 @@ pub struct Kind {
     pub returns_deleted: bool,
     /// Whether a DELETE that names no policy leaves the dependents behind.
     pub orphans_by_default: bool,
+    /// Set for a built-in kind whose objects are stored in another version.
+    pub translation: Option<Translation>,
+    /// Set for a kind that a CustomResourceDefinition adds.
+    pub custom: Option<Custom>,
     pub rules: Box<dyn Rules>,
 }
 
@@ -90,6 +96,8 @@ impl Kind {
             allows_blind_update: true,
             returns_deleted: false,
             orphans_by_default: false,
+            translation: None,
+            custom: None,
             rules: Box::new(rules),
         }
     }
@@ -107,17 +115,41 @@ impl Kind {
         self.api_version.split_once('/').map_or(&self.api_version, |(_, version)| version)
     }
 
+    pub fn singular(&self) -> String {
+        self.custom.as_ref().map_or_else(|| self.name.to_lowercase(), |custom| custom.singular().to_owned())
+    }
+
+    pub fn list_kind(&self) -> String {
+        self.custom.as_ref().map_or_else(|| format!("{}List", self.name), |custom| custom.list_kind().to_owned())
+    }
+
+    /// The verbs that discovery lists.
+    pub fn advertised_verbs(&self) -> &'static [&'static str] {
+        let is_going = self.custom.as_ref().is_some_and(Custom::is_terminating);
+        if is_going { &["delete", "deletecollection", "get", "list", "watch"] } else { self.verbs }
+    }
+
     pub fn has(&self, subresource: Subresource) -> bool {
         self.subresources.contains(&subresource)
     }
 
     /// The status with nothing in it but the zeros that are always printed.
     pub(crate) fn empty_status(&self) -> Value {
-        let object = schema::message_for(&self.api_version, &self.name);
+        let object = schema::message_for(&self.api_version, &self.name).filter(|_| self.custom.is_none());
         let message = object.and_then(|object| object.field("status")?.shape.message());
         let mut status = Value::Object(Map::new());
         message.and_then(|message| schema::conform(message, &mut status).ok()).map_or(Value::Null, |_| status)
     }
+}
+
+/// Stable before beta before alpha, the higher numbers first, and other names last.
+pub fn version_rank(version: &str) -> impl Ord + use<> {
+    let numbers = version.strip_prefix('v').and_then(|rest| {
+        let stage = ["alpha", "beta"].iter().zip(1..).find_map(|(word, stage)| Some((stage, rest.split_once(word)?)));
+        let (stage, (major, minor)) = stage.unwrap_or((3, (rest, "0")));
+        Some((stage, major.parse::<u32>().ok()?, minor.parse::<u32>().ok()?))
+    });
+    (std::cmp::Reverse(numbers), Text::from(version))
 }
 
 /// What the write path asks of a kind, in the order of these methods.
@@ -180,7 +212,7 @@ pub trait Rules: Send + Sync {
         None
     }
 
-    /// Runs when an object is first marked for deletion.
+    /// Runs on an object that has just been marked for deletion.
     fn prepare_deletion(&self, _object: &mut Value) {}
 
     /// Whether something other than `metadata.finalizers` keeps the object from going.
@@ -191,6 +223,10 @@ pub trait Rules: Send + Sync {
     /// The fields that a field selector may name, besides `metadata.name` and `metadata.namespace`.
     fn selectable_fields(&self) -> &[&str] {
         &[]
+    }
+
+    fn is_selectable(&self, path: &str) -> bool {
+        self.selectable_fields().contains(&path)
     }
 
     /// The value of one of [`Self::selectable_fields`]. Read a view here where selecting is common.
@@ -251,4 +287,18 @@ pub fn since(timestamp: &Value, now: Timestamp) -> Value {
 /// The cell of [`Column::AGE`].
 pub fn age(object: &Value, now: Timestamp) -> Value {
     since(&object["metadata"]["creationTimestamp"], now)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_sort_by_stability_then_number() {
+        let expected = ["v10", "v2", "v1", "v2beta1", "v1beta2", "v1beta1", "v3alpha1", "first", "second"];
+        let mut versions = expected;
+        versions.reverse();
+        versions.sort_by_key(|version| version_rank(version));
+        assert_eq!(versions, expected);
+    }
 }

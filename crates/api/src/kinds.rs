@@ -8,6 +8,7 @@ mod cron_job;
 mod csi_driver;
 mod csi_node;
 mod csi_storage_capacity;
+mod custom_resource_definition;
 mod daemon_set;
 mod deployment;
 mod devices;
@@ -71,6 +72,7 @@ pub fn built_in() -> Vec<Kind> {
         csi_driver::kind(),
         csi_node::kind(),
         csi_storage_capacity::kind(),
+        custom_resource_definition::kind(),
         daemon_set::kind(),
         deployment::kind(),
         devices::claim::kind(),

@@ -7,6 +7,8 @@ pub mod bootstrap;
 mod bootstrap_policy;
 mod catalog;
 mod client;
+mod conversion;
+pub mod custom;
 mod error;
 pub mod kind;
 pub mod kinds;
@@ -45,7 +47,7 @@ pub struct Api {
     world: World,
     store: Store,
     cache: Cache,
-    catalog: Arc<Catalog>,
+    registry: custom::Registry,
     chance: Mutex<Chance>,
     cursor: allocation::Cursor,
     outside: Outside,
@@ -62,15 +64,17 @@ impl Api {
     pub fn new(world: &World, store: Store, outside: Outside) -> Arc<Self> {
         // A seeded cluster that is opened again must not repeat its UIDs.
         let mut chance = world.chance(&format!("api from revision {}", store.revision()));
-        Arc::new(Self {
+        let api = Arc::new(Self {
             world: world.clone(),
             cache: Cache::following(&store),
-            catalog: Arc::new(Catalog::new(kinds::built_in())),
+            registry: custom::Registry::default(),
             cursor: allocation::Cursor::starting_at(u32::from_le_bytes(chance.bytes())),
             chance: Mutex::new(chance),
             store,
             outside,
-        })
+        });
+        custom::Registry::follow(&api);
+        api
     }
 
     pub fn world(&self) -> &World {
@@ -83,11 +87,11 @@ impl Api {
 
     /// The kinds that are served now.
     pub fn catalog(&self) -> Arc<Catalog> {
-        self.catalog.clone()
+        self.registry.catalog()
     }
 
     fn request(&self, user: Arc<auth::User>, key: &Key) -> Result<Request> {
-        let kind = self.catalog.by_resource(key.resource).ok_or_else(|| ApiError::not_found(key))?;
-        Ok(Request::new(user, kind.clone(), key.namespace.clone(), key.name.clone()))
+        let kind = self.catalog().by_resource(key.resource).cloned().ok_or_else(|| ApiError::not_found(key))?;
+        Ok(Request::new(user, kind, key.namespace.clone(), key.name.clone()))
     }
 }

@@ -35,10 +35,31 @@ pub struct List {
 }
 
 impl Api {
+    /// The object as it is stored, which [`Self::present`] brings to the version of the request.
     pub fn get(&self, request: &Request) -> Result<Arc<Object>> {
         self.store.get(&request.key).ok_or_else(|| ApiError::not_found(&request.key))
     }
 
+    /// [`Self::list`] in the version of the request, whose fields the selection then names.
+    pub async fn list_served(&self, request: &Request, selection: &Selection, options: &ListOptions) -> Result<List> {
+        if !request.kind.is_converted() {
+            return self.list(request, selection, options);
+        }
+        let (wider, mut options, mut objects) = (selection.of_metadata(), options.clone(), Vec::new());
+        loop {
+            let mut page = self.list(request, &wider, &options)?;
+            self.present_all(&request.kind, &mut page.objects).await?;
+            page.objects.retain(|object| selection.matches(object));
+            options.limit = options.limit.map(|limit| limit - page.objects.len());
+            objects.append(&mut page.objects);
+            if page.continuation.is_none() || options.limit == Some(0) {
+                return Ok(List { objects, ..page });
+            }
+            options.continuation = page.continuation;
+        }
+    }
+
+    /// The objects as they are stored.
     pub fn list(&self, request: &Request, selection: &Selection, options: &ListOptions) -> Result<List> {
         let scope = Scope::new(request.kind.resource, request.key.namespace.clone());
         let (mut at, mut after) = match (&options.continuation, options.freshness) {

@@ -6,6 +6,7 @@ use coracle_model::{Key, Text};
 use parking_lot::Mutex;
 
 use crate::auth::User;
+use crate::custom::Custom;
 use crate::kind::{Kind, Subresource};
 
 /// What to do about a field that the kind does not have.
@@ -56,6 +57,11 @@ impl Request {
     /// The `apiVersion` and `kind` that its body has.
     pub fn body_type(&self) -> (&str, &str) {
         self.subresource.and_then(Subresource::own_type).unwrap_or((&self.kind.api_version, &self.kind.name))
+    }
+
+    /// The custom resource that its body is, unless that is of a built-in kind.
+    pub fn custom_body(&self) -> Option<&Custom> {
+        self.kind.custom.as_ref().filter(|_| self.subresource.and_then(Subresource::own_type).is_none())
     }
 
     pub fn warn(&self, warning: String) {

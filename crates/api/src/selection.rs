@@ -20,9 +20,8 @@ impl Selection {
     pub fn parse(kind: &Arc<Kind>, labels: &str, fields: &str) -> Result<Self> {
         let labels = labels.parse().map_err(ApiError::bad_request)?;
         let fields: FieldSelector = fields.parse().map_err(ApiError::bad_request)?;
-        let is_known = |field| {
-            matches!(field, "metadata.name" | "metadata.namespace") || kind.rules.selectable_fields().contains(&field)
-        };
+        let is_known =
+            |field| matches!(field, "metadata.name" | "metadata.namespace") || kind.rules.is_selectable(field);
         match fields.0.iter().find(|term| !is_known(&term.field)) {
             Some(term) => Err(ApiError::bad_request(format_args!("field label not supported: {}", term.field))),
             None => Ok(Self { kind: kind.clone(), labels, fields }),
@@ -33,6 +32,13 @@ impl Selection {
     pub fn named(mut self, name: &str) -> Self {
         self.fields.0.push(FieldRequirement { field: "metadata.name".to_owned(), value: name.to_owned(), equal: true });
         self
+    }
+
+    /// The part of it that means the same in every version of the kind.
+    pub(crate) fn of_metadata(&self) -> Self {
+        let mut wider = self.clone();
+        wider.fields.0.retain(|term| term.field.starts_with("metadata."));
+        wider
     }
 
     pub fn is_everything(&self) -> bool {

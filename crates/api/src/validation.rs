@@ -1,6 +1,7 @@
 //! What every kind's validation is made of.
 
 pub mod addresses;
+pub mod client_config;
 pub mod conditions;
 mod field;
 mod field_error;

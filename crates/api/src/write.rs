@@ -13,6 +13,7 @@ pub use delete::{DeleteOptions, Deleted, Preconditions, Propagation};
 use serde_json::Value;
 pub use update::{Mutation, Updated};
 
+use crate::custom::DEFINITIONS;
 use crate::validation::{Field, Findings};
 use crate::{Api, ApiError, Reason, Request, Result};
 
@@ -36,6 +37,10 @@ impl Api {
             _ => self.store.write(write).await,
         };
         match outcome {
+            Ok(object) if request.kind.resource == DEFINITIONS && request.subresource.is_none() => {
+                self.establish(&object).await;
+                Ok(Some(object))
+            }
             Ok(object) => Ok(Some(object)),
             Err(WriteError::Exists | WriteError::Conflict) => Ok(None),
             Err(error @ WriteError::Disk(_)) => Err(ApiError::internal(error)),

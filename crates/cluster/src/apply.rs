@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{Manifest, ManifestError};
 
 /// Kinds that others cannot be created without. They go first, wherever they are written.
-const PREREQUISITES: [&str; 3] = ["Namespace", "PriorityClass", "ServiceAccount"];
+const PREREQUISITES: [&str; 4] = ["CustomResourceDefinition", "Namespace", "PriorityClass", "ServiceAccount"];
 
 /// Returns the API's warnings.
 pub async fn all(client: &Client, manifests: &[Manifest]) -> Result<Vec<String>, ManifestError> {
@@ -41,7 +41,8 @@ async fn one(client: &Client, mut object: Value) -> Result<Vec<String>> {
     }
     request.key.name = object["metadata"]["name"].text().into();
     if api.get(&request).is_ok() {
-        api.update(&request, Mutation::Patch(Patch::Strategic(object))).await?;
+        let patch = if request.kind.custom.is_some() { Patch::Merge(object) } else { Patch::Strategic(object) };
+        api.update(&request, Mutation::Patch(patch)).await?;
     } else {
         api.create(&request, object).await?;
     }

@@ -1,8 +1,9 @@
 //! Tells clients which groups, versions and resources exist: in one aggregated document, or in one for each.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use coracle_api::kind::{Kind, Subresource};
+use coracle_api::kind::{Kind, Subresource, version_rank};
 use coracle_api::{Catalog, Result};
 use coracle_model::json::Json;
 use http::header::HOST;
@@ -57,7 +58,7 @@ pub fn serve(catalog: &Catalog, path: &[&str], head: &Parts) -> Result<Response>
                 "/readyz",
                 "/version",
             ];
-            json!({"paths": roots.chain(others.map(String::from)).collect::<std::collections::BTreeSet<_>>()})
+            json!({"paths": roots.chain(others.map(String::from)).collect::<BTreeSet<_>>()})
         }
         ["api"] => {
             let address = head.uri.authority().map_or(header(&head.headers, HOST), |authority| authority.as_str());
@@ -83,9 +84,10 @@ pub fn serve(catalog: &Catalog, path: &[&str], head: &Parts) -> Result<Response>
 /// Clients give a name to the first group that has it, so the order is upstream's: core, its own groups, the rest.
 fn groups(catalog: &Catalog) -> Vec<Group<'_>> {
     let mut kinds: Vec<&Kind> = catalog.all().iter().map(Arc::as_ref).collect();
-    kinds.sort_by_key(|kind| {
+    let built_in = BTreeSet::from_iter(kinds.iter().filter(|kind| kind.custom.is_none()).map(|kind| kind.group()));
+    kinds.sort_by_cached_key(|kind| {
         let group = kind.group();
-        let is_foreign = group.contains('.') && !group.ends_with(".k8s.io");
+        let is_foreign = !built_in.contains(group) || group.contains('.') && !group.ends_with(".k8s.io");
         (is_foreign, group.contains('.'), group, version_rank(kind.version()), kind.resource)
     });
     kinds
@@ -104,16 +106,6 @@ fn groups(catalog: &Catalog) -> Vec<Group<'_>> {
         .collect()
 }
 
-/// Stable before beta before alpha, the higher numbers first, and other names last.
-fn version_rank(version: &str) -> impl Ord + use<'_> {
-    let numbers = version.strip_prefix('v').and_then(|rest| {
-        let stage = ["alpha", "beta"].iter().zip(1..).find_map(|(word, stage)| Some((stage, rest.split_once(word)?)));
-        let (stage, (major, minor)) = stage.unwrap_or((3, (rest, "0")));
-        Some((stage, major.parse::<u32>().ok()?, minor.parse::<u32>().ok()?))
-    });
-    (std::cmp::Reverse(numbers), version)
-}
-
 /// The group, version and kind of a subresource's body.
 pub fn body_type(kind: &Kind, subresource: Option<Subresource>) -> (&str, &str, &str) {
     let (api_version, name) = subresource.and_then(Subresource::own_type).unwrap_or((&kind.api_version, &kind.name));
@@ -129,7 +121,7 @@ fn aggregated<'a>(groups: impl Iterator<Item = &'a Group<'a>>) -> Response {
     let resource = |kind: &&'a Kind| {
         let subresource = |&it: &Subresource| json!({"subresource": it.name(), "responseKind": response_kind(kind, Some(it)), "verbs": it.verbs()});
         let mut resource = json!({
-            "resource": kind.resource.plural(), "singularResource": kind.name.to_lowercase(), "verbs": kind.verbs,
+            "resource": kind.resource.plural(), "singularResource": kind.singular(), "verbs": kind.advertised_verbs(),
             "responseKind": response_kind(kind, None), "scope": if kind.namespaced { "Namespaced" } else { "Cluster" },
         });
         set_list(&mut resource, "subresources", kind.subresources.iter().map(subresource).collect());
@@ -156,8 +148,8 @@ impl Version<'_> {
         let mut resources = Vec::new();
         for kind in &self.kinds {
             let (plural, namespaced) = (kind.resource.plural(), kind.namespaced);
-            let singular = kind.name.to_lowercase();
-            let resource = json!({"name": plural, "singularName": singular, "namespaced": namespaced, "kind": kind.name, "verbs": kind.verbs});
+            let singular = kind.singular();
+            let resource = json!({"name": plural, "singularName": singular, "namespaced": namespaced, "kind": kind.name, "verbs": kind.advertised_verbs()});
             resources.push(with_aliases(kind, resource));
             for &subresource in &kind.subresources {
                 let (group, version, body) = body_type(kind, Some(subresource));
@@ -182,18 +174,4 @@ fn with_aliases(kind: &Kind, mut resource: Value) -> Value {
 
 fn set_list(object: &mut Value, member: &str, list: Value) {
     object.set(member, Some(list).filter(|list| !list.is_zero()));
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn versions_sort_by_stability_then_number() {
-        let expected = ["v10", "v2", "v1", "v2beta1", "v1beta2", "v1beta1", "v3alpha1", "first", "second"];
-        let mut versions = expected;
-        versions.reverse();
-        versions.sort_by_key(|version| version_rank(version));
-        assert_eq!(versions, expected);
-    }
 }

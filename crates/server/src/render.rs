@@ -39,7 +39,7 @@ impl Renderer {
         let is_meta = |offer: &Offer| matches!(offer.api_version.as_str(), "meta.k8s.io/v1" | "meta.k8s.io/v1beta1");
         let (api_version, kind) = request.body_type();
         let offer = accept::choose(headers, |offer| match (offer.form.as_str(), offer.encoding) {
-            ("", Encoding::Protobuf) => protobuf::supports(api_version, kind),
+            ("", Encoding::Protobuf) => request.custom_body().is_none() && protobuf::supports(api_version, kind),
             ("", _) => true,
             ("PartialObjectMetadata" | "PartialObjectMetadataList", Encoding::Protobuf) => {
                 protobuf::supports(&offer.api_version, &offer.form)
@@ -82,10 +82,11 @@ impl Renderer {
         }
         out.reserve(list.objects.iter().map(|object| object.size() + 64).sum());
         let (api_version, kind) = self.item_type();
-        open((api_version, &format!("{kind}List")), out);
+        let list_kind = if self.form == Form::Whole { self.kind.list_kind() } else { format!("{kind}List") };
+        open((api_version, &list_kind), out);
         out.extend_from_slice(format!(r#""metadata":{metadata},"items":"#).as_bytes());
         write_array(&list.objects, out, |object, out| match self.form {
-            Form::Whole => object.write_list_item(out),
+            Form::Whole if self.kind.custom.is_none() => object.write_list_item(out),
             _ => self.write_object(object, out),
         });
         out.push(b'}');

@@ -39,6 +39,9 @@ impl Server {
         let verb = verb(&head.method, path, query)?;
         self.authorize(&user, verb, path, query)?;
         let mut request = self.resolve(user, verb, path)?;
+        if let Some(deprecation) = request.kind.custom.as_ref().and_then(|custom| custom.deprecation()) {
+            request.warn(deprecation.to_owned());
+        }
         let started = self.api.world().now();
         let outcome = self.respond(verb, &mut request, query, head, body).await;
         let mut response = outcome.unwrap_or_else(|error| reply::refusal(&error));
@@ -114,20 +117,21 @@ impl Server {
         let api = &self.api;
         let mut renderer = Renderer::negotiate(api.world(), request, &head.headers, query)?;
         let (code, answer) = match verb {
-            "watch" => return watch::serve(api, request, query, renderer),
+            "watch" => return watch::serve(api, request, query, renderer).await,
             "get" => {
                 api.require_revision(query.revision()?.unwrap_or_default())?;
-                (200, Answer::Object(api.get(request)?))
+                (200, Answer::Object(api.present(&request.kind, api.get(request)?).await?))
             }
             "list" => {
-                (200, Answer::List(api.list(request, &query.selection(&request.kind, "")?, &query.list_options()?)?))
+                let (selection, options) = (query.selection(&request.kind, "")?, query.list_options()?);
+                (200, Answer::List(api.list_served(request, &selection, &options).await?))
             }
             _ => self.write(verb, request, query, Body::read(&head.headers, body).await?).await?,
         };
         let mut json = Vec::new();
         match answer {
             Answer::Object(object) if request.subresource == Some(Subresource::Scale) => {
-                json = scale::of(&object, &object.to_value()).to_string().into_bytes();
+                json = scale::served(&request.kind, &object)?.to_string().into_bytes();
             }
             Answer::Object(object) => renderer.write_object(&object, &mut json),
             Answer::List(list) => renderer.write_list(&list, &mut json),

@@ -30,16 +30,16 @@ struct Events {
     marks_initial_end: bool,
     next_bookmark: Timestamp,
     deadline: Timestamp,
-    failed: bool,
+    ended: bool,
 }
 
-pub fn serve(api: &Api, request: &Request, query: &Query, renderer: Renderer) -> Result<Response> {
+pub async fn serve(api: &Arc<Api>, request: &Request, query: &Query<'_>, renderer: Renderer) -> Result<Response> {
     query.check_list_options(true)?;
     let (selection, from) = (query.selection(&request.kind, &request.key.name)?, query.revision()?);
     api.require_revision(from.unwrap_or_default())?;
     let sends_existing = query.flag("sendInitialEvents");
     let (existing, after) = if sends_existing.unwrap_or(from.is_none()) {
-        let list = api.list(request, &selection, &ListOptions::default())?;
+        let list = api.list_served(request, &selection, &ListOptions::default()).await?;
         (list.objects, list.revision)
     } else {
         (Vec::new(), from.unwrap_or_else(|| api.revision()))
@@ -60,7 +60,7 @@ pub fn serve(api: &Api, request: &Request, query: &Query, renderer: Renderer) ->
         next_bookmark: if bookmarks { time::after(world.now(), BOOKMARK_INTERVAL) } else { Timestamp::MAX },
         deadline: time::after(world.now(), duration),
         world,
-        failed: false,
+        ended: false,
     };
     let chunks = stream::unfold(events, |mut events| async { Some((events.next_chunk().await?, events)) });
     Ok(reply::stream(content_type, chunks))
@@ -69,9 +69,9 @@ pub fn serve(api: &Api, request: &Request, query: &Query, renderer: Renderer) ->
 impl Events {
     async fn next_chunk(&mut self) -> Option<Vec<u8>> {
         let mut chunk = Vec::new();
-        while chunk.is_empty() && !self.failed && self.world.now() < self.deadline {
+        while chunk.is_empty() && !self.ended && self.world.now() < self.deadline {
             if let Err(error) = self.fill(&mut chunk).await {
-                self.failed = true;
+                self.ended = true;
                 self.write_value("ERROR", &error.to_status(), &mut chunk).ok()?;
             }
         }
@@ -100,7 +100,10 @@ impl Events {
         } else {
             tokio::select! {
                 biased;
-                events = self.watch.next() => self.unsent = events?.into(),
+                events = self.watch.next() => match events? {
+                    Some(events) => self.unsent = events.into(),
+                    None => self.ended = true,
+                },
                 () = self.world.sleep_until(self.next_bookmark.min(self.deadline)) => {}
             }
         }

@@ -67,6 +67,16 @@ impl<'a> Field<'a> {
         self.descend(Step::Member(member), &self.value[member])
     }
 
+    /// [`Self::get`] for a name that is known only at run time.
+    pub fn member(self, name: &str) -> Self {
+        self.descend(Step::DottedKey(name.into()), &self.value[name])
+    }
+
+    /// For a fault that upstream ties to no field.
+    pub fn nowhere(self) -> Self {
+        Self { step: None, ..self }
+    }
+
     /// The member, unless it is absent or null.
     pub fn optional(self, member: &'static str) -> Option<Self> {
         (!self.value[member].is_null()).then(|| self.get(member))
@@ -116,6 +126,7 @@ impl<'a> Field<'a> {
         let mut parts: Vec<String> = links
             .map(|(parent, step)| match step {
                 Step::Member(name) if parent.is_none() => (*name).to_owned(),
+                Step::DottedKey(name) if parent.is_none() => name.to_string(),
                 Step::Member(name) => format!(".{name}"),
                 Step::Index(index) => format!("[{index}]"),
                 Step::Key(key) => format!("[{key}]"),
@@ -133,7 +144,8 @@ impl<'a> Field<'a> {
 
     pub fn report(self, fault: Fault, value: Option<Value>, detail: impl Display) {
         if self.error_count() < MAX_ERRORS {
-            let error = FieldError { field: self.path(), fault, value, detail: detail.to_string() };
+            let field = if self.step.is_some() { self.path() } else { "<nil>".to_owned() };
+            let error = FieldError { field, fault, value, detail: detail.to_string() };
             self.findings.errors.borrow_mut().push(error);
         }
     }
@@ -149,6 +161,19 @@ impl<'a> Field<'a> {
         if warnings.len() < MAX_ERRORS {
             warnings.push(warning);
         }
+    }
+
+    /// Runs `rules`, and returns their errors instead of keeping them.
+    pub fn trial(self, rules: impl FnOnce()) -> Vec<FieldError> {
+        let earlier = self.findings.errors.take();
+        rules();
+        self.findings.errors.replace(earlier)
+    }
+
+    /// Keeps errors that a [`Self::trial`] returned.
+    pub fn adopt(self, errors: Vec<FieldError>) {
+        let room = MAX_ERRORS.saturating_sub(self.error_count());
+        self.findings.errors.borrow_mut().extend(errors.into_iter().take(room));
     }
 
     pub fn required(self, detail: impl Display) {

@@ -22,14 +22,18 @@ pub fn object(metadata: Field, kind: &Kind) {
     if kind.namespaced && namespace.must_be_set() {
         namespace.must_pass(names::dns_label);
     }
+    besides_names(metadata);
+    if !kind.rules.allows_bare_finalizers() {
+        metadata.get("finalizers").each().for_each(|name| name.must_pass(finalizer_domain));
+    }
+}
+
+pub fn besides_names(metadata: Field) {
     metadata.get("generation").must_not_be_negative();
     labels(metadata.get("labels"));
     annotations(metadata.get("annotations"));
     owner_references(metadata.get("ownerReferences"));
     finalizers(metadata.get("finalizers"));
-    if !kind.rules.allows_bare_finalizers() {
-        metadata.get("finalizers").each().for_each(|name| name.must_pass(finalizer_domain));
-    }
 }
 
 pub fn update(metadata: Field, old: &Value) {

@@ -54,12 +54,13 @@ impl Api {
             return Err(ApiError::internal("resourceVersion should not be set on objects to be created"));
         }
 
+        self.convert_for_storage(kind, &mut object).await?;
         let mut attempts_left = if generates_name { NAME_ATTEMPTS } else { 1 };
         loop {
             let encoded = encode(kind.resource, &object)?;
             let key = encoded.key.clone();
             if let Some(created) = self.commit(request, Write::Create(encoded)).await? {
-                return Ok(created);
+                return self.present(kind, created).await;
             }
             if self.store.get(&key).is_none() {
                 // The race was not for the name, or its winner has gone already.

@@ -5,6 +5,7 @@ use coracle_model::schema;
 use rustc_hash::FxHashSet;
 use serde_json::Value;
 
+use crate::custom::shaping;
 use crate::kind::Subresource;
 use crate::{ApiError, FieldValidation, MAX_DEPTH, Request, Result, patch};
 
@@ -36,7 +37,9 @@ impl Request {
             return Err(cannot_handle(&format_args!("it nests deeper than {MAX_DEPTH} levels")));
         }
         for (member, noun, expected) in [("apiVersion", "API version", api_version), ("kind", "kind", kind)] {
-            body.set_default(member, expected);
+            if self.custom_body().is_none() {
+                body.set_default(member, expected);
+            }
             if body[member] != expected {
                 let found = body[member].text();
                 let message =
@@ -44,17 +47,19 @@ impl Request {
                 return Err(ApiError::bad_request(message));
             }
         }
-        if let Some(message) = schema::message_for(api_version, kind) {
-            let unknown = schema::conform(message, body).map_err(|mismatch| cannot_handle(&mismatch))?;
-            let complaints = unknown.iter().map(|path| format!("unknown field {path:?}"));
-            match field_validation {
-                FieldValidation::Strict if !unknown.is_empty() => {
-                    let complaints = complaints.collect::<Vec<_>>().join(", ");
-                    return Err(cannot_handle(&format_args!("strict decoding error: {complaints}")));
-                }
-                FieldValidation::Warn => complaints.for_each(|complaint| self.warn(complaint)),
-                _ => {}
+        let unknown = match (self.custom_body(), schema::message_for(api_version, kind)) {
+            (Some(custom), _) => shaping::prune(custom.schema(), body).map_err(|fault| cannot_handle(&fault))?,
+            (None, Some(message)) => schema::conform(message, body).map_err(|mismatch| cannot_handle(&mismatch))?,
+            (None, None) => Vec::new(),
+        };
+        let complaints = unknown.iter().map(|path| format!("unknown field {path:?}"));
+        match field_validation {
+            FieldValidation::Strict if !unknown.is_empty() => {
+                let complaints = complaints.collect::<Vec<_>>().join(", ");
+                return Err(cannot_handle(&format_args!("strict decoding error: {complaints}")));
             }
+            FieldValidation::Warn => complaints.for_each(|complaint| self.warn(complaint)),
+            _ => {}
         }
         Ok(())
     }

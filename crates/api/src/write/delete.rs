@@ -83,28 +83,38 @@ impl Api {
         loop {
             let old = self.get(request)?;
             options.preconditions.iter().try_for_each(|preconditions| preconditions.check(&old))?;
-            self.admit(request, Attempt::Delete(&old)).await?;
-
-            let (kind, expected) = (&request.kind, old.revision);
-            let finalizers = finalizers_for(kind, &old, options);
-            let grace = grace_for(kind, &old, options.grace_period_seconds);
-            let gone = finalizers.is_empty() && grace.unwrap_or(0) == 0 && !kind.rules.holds_deletion(&old);
-            let object = if gone && grace.is_none() {
-                Object::clone(&old)
-            } else {
-                encode(kind.resource, &marked(kind, &old, &finalizers, grace.unwrap_or(0), self.world.now()))?
-            };
-            let write = if gone {
-                Write::Delete { last: object, expected }
-            } else if object.same_content(&old) {
-                return Ok(Deleted { object: old, gone });
-            } else {
-                Write::Update { object, expected }
-            };
-            if let Some(object) = self.commit(request, write).await? {
-                return Ok(Deleted { object, gone });
+            let served = self.present(&request.kind, old.clone()).await?;
+            self.admit(request, Attempt::Delete(&served)).await?;
+            if let Some(Deleted { object, gone }) = self.delete_admitted(request, old, options).await? {
+                return Ok(Deleted { object: self.present(&request.kind, object).await?, gone });
             }
         }
+    }
+
+    /// `None` where another write got in first.
+    pub(crate) async fn delete_admitted(
+        &self,
+        request: &Request,
+        old: Arc<Object>,
+        options: &DeleteOptions,
+    ) -> Result<Option<Deleted>> {
+        let (kind, expected) = (&request.kind, old.revision);
+        let finalizers = finalizers_for(kind, &old, options);
+        let grace = grace_for(kind, &old, options.grace_period_seconds);
+        let gone = finalizers.is_empty() && grace.unwrap_or(0) == 0 && !kind.rules.holds_deletion(&old);
+        let object = if gone && grace.is_none() {
+            Object::clone(&old)
+        } else {
+            encode(kind.resource, &marked(kind, &old, &finalizers, grace.unwrap_or(0), self.world.now()))?
+        };
+        let write = if gone {
+            Write::Delete { last: object, expected }
+        } else if object.same_content(&old) {
+            return Ok(Some(Deleted { object: old, gone }));
+        } else {
+            Write::Update { object, expected }
+        };
+        Ok(self.commit(request, write).await?.map(|object| Deleted { object, gone }))
     }
 
     /// Returns the objects that it deleted or marked.
@@ -114,7 +124,7 @@ impl Api {
         selection: &Selection,
         options: &DeleteOptions,
     ) -> Result<Vec<Arc<Object>>> {
-        let selected = self.list(request, selection, &ListOptions::default())?.objects;
+        let selected = self.list_served(request, selection, &ListOptions::default()).await?.objects;
         let delete = |object: Arc<Object>| async move { self.delete(&request.for_object(&object.key), options).await };
         let outcomes: Vec<_> = stream::iter(selected).map(delete).buffered(DELETIONS_IN_FLIGHT).collect().await;
         let went_meanwhile =
@@ -157,7 +167,6 @@ fn marked(kind: &Kind, old: &Object, finalizers: &[Text], grace: i64, now: Times
             time::after_seconds(deadline, meta.deletion_grace_period_seconds.unwrap_or(0).saturating_neg())
         }
         None => {
-            kind.rules.prepare_deletion(&mut object);
             if meta.generation > 0 {
                 object.at("metadata").set("generation", meta.generation.saturating_add(1));
             }
@@ -169,5 +178,8 @@ fn marked(kind: &Kind, old: &Object, finalizers: &[Text], grace: i64, now: Times
     metadata.set("deletionGracePeriodSeconds", (!kind.rules.holds_deletion(old)).then_some(grace));
     metadata
         .set("finalizers", (!finalizers.is_empty()).then(|| finalizers.iter().map(Text::as_str).collect::<Value>()));
+    if !meta.is_terminating() {
+        kind.rules.prepare_deletion(&mut object);
+    }
     object
 }

@@ -40,17 +40,18 @@ impl Api {
                 }
                 (Err(error), _) => return Err(error),
             };
-            let object = self.updated(request, &mutation, &old).await?;
+            let served = self.present(&request.kind, old.clone()).await?;
+            let object = self.updated(request, &mutation, &served).await?;
             let expected = old.revision;
             let write = if is_released(&request.kind, &object) {
                 Write::Delete { last: object, expected }
             } else if object.same_content(&old) {
-                return Ok(Updated { object: old, created: false });
+                return Ok(Updated { object: served, created: false });
             } else {
                 Write::Update { object, expected }
             };
             if let Some(object) = self.commit(request, write).await? {
-                return Ok(Updated { object, created: false });
+                return Ok(Updated { object: self.present(&request.kind, object).await?, created: false });
             }
         }
     }
@@ -68,7 +69,7 @@ impl Api {
         let rules = &request.kind.rules;
         let old_value = old.to_value();
         let mut object = if request.subresource == Some(Subresource::Scale) {
-            let scale = mutated(request, mutation, old, || scale::of(old, &old_value))?;
+            let scale = mutated(request, mutation, old, || scale::of(&request.kind, old, &old_value))?;
             scale::applied(request, &scale, old_value.clone())?
         } else {
             mutated(request, mutation, old, || old_value.clone())?
@@ -96,6 +97,7 @@ impl Api {
         };
         warnings.into_iter().for_each(|warning| request.warn(warning));
         self.admit(request, Attempt::Update { object: &object, old: &old_value }).await?;
+        self.convert_for_storage(&request.kind, &mut object).await?;
         encode(request.kind.resource, &object)
     }
 }
@@ -109,7 +111,8 @@ fn mutated(request: &Request, mutation: &Mutation, old: &Object, current: impl F
             let mut object = current();
             object.at("metadata").set("resourceVersion", revision.as_str());
             let (api_version, kind) = request.body_type();
-            patch.apply(schema::message_for(api_version, kind), &mut object)?;
+            patch
+                .apply(schema::message_for(api_version, kind).filter(|_| request.kind.custom.is_none()), &mut object)?;
             object
         }
         Mutation::Edit(uid, _) if **uid != old.meta.uid => return Err(ApiError::not_found(&request.key)),
