@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use coracle_model::json::Json;
-use coracle_model::{Key, Object};
+use coracle_model::{Key, Object, Text};
 use serde_json::{Value, json};
 
 use crate::auth::{MASTERS, User};
@@ -17,12 +17,14 @@ use crate::{Api, ApiError, DeleteOptions, Deleted, FieldValidation, Mutation, Pr
 pub struct Client {
     api: Arc<Api>,
     user: Arc<User>,
+    component: Text,
 }
 
 impl Client {
     /// `component` is the name that it acts under, such as `kube-scheduler`.
     pub fn new(api: Arc<Api>, component: &str) -> Self {
-        Self { api, user: Arc::new(User::authenticated(format!("system:{component}"), [MASTERS.into()])) }
+        let user = Arc::new(User::authenticated(format!("system:{component}"), [MASTERS.into()]));
+        Self { api, user, component: component.into() }
     }
 
     pub fn api(&self) -> &Arc<Api> {
@@ -43,9 +45,7 @@ impl Client {
         })?;
         let stated = manifest["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty());
         let namespace = if kind.namespaced { stated.unwrap_or("default") } else { "" };
-        let mut request = Request::new(self.user.clone(), kind, namespace, "");
-        request.field_validation = FieldValidation::Strict;
-        Ok(request)
+        Ok(self.signed(Request::new(self.user.clone(), kind, namespace, "")))
     }
 
     /// Applies `edit` to the object's latest revision, again if another write wins a race. An edit that changes
@@ -93,8 +93,12 @@ impl Client {
 
     /// A request for one object. A misspelt field in it is an error.
     pub fn request(&self, key: &Key) -> Result<Request> {
-        let mut request = self.api.request(self.user.clone(), key)?;
+        Ok(self.signed(self.api.request(self.user.clone(), key)?))
+    }
+
+    fn signed(&self, mut request: Request) -> Request {
         request.field_validation = FieldValidation::Strict;
-        Ok(request)
+        request.manager = self.component.clone();
+        request
     }
 }

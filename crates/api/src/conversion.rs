@@ -56,7 +56,7 @@ impl Api {
         for (object, value) in foreign.into_iter().zip(values) {
             let mut served = Object::new(kind.resource, &value).map_err(ApiError::internal)?;
             served.revision = object.revision;
-            *object = Arc::new(served);
+            *object = Arc::new(served.with_managed_fields(object.share_managed_fields()));
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ mod definition;
 pub(crate) mod embedded;
 pub(crate) mod formats;
 mod json_path;
+mod layout;
 mod lists;
 pub(crate) mod naming;
 pub(crate) mod pattern;
@@ -36,6 +37,8 @@ impl Api {
     /// A request of the API server's own.
     fn own_request(&self, key: &Key, subresource: Option<Subresource>) -> Result<Request> {
         let user = Arc::new(User::authenticated("system:apiserver", [MASTERS.into()]));
-        Ok(self.request(user, key)?.with_subresource(subresource))
+        let mut request = self.request(user, key)?.with_subresource(subresource);
+        request.manager = "kube-apiserver".into();
+        Ok(request)
     }
 }

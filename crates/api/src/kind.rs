@@ -4,7 +4,7 @@ use coracle_model::json::Json;
 use coracle_model::names::{self, Problems};
 use coracle_model::time::{self, Timestamp};
 use coracle_model::{Object, Resource, Text, schema};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::conversion::Translation;
 use crate::custom::Custom;
@@ -137,8 +137,7 @@ impl Kind {
     pub(crate) fn empty_status(&self) -> Value {
         let object = schema::message_for(&self.api_version, &self.name).filter(|_| self.custom.is_none());
         let message = object.and_then(|object| object.field("status")?.shape.message());
-        let mut status = Value::Object(Map::new());
-        message.and_then(|message| schema::conform(message, &mut status).ok()).map_or(Value::Null, |_| status)
+        message.map_or(Value::Null, |message| message.zero().clone())
     }
 }
 

@@ -12,6 +12,7 @@ pub mod custom;
 mod error;
 pub mod kind;
 pub mod kinds;
+pub mod managed;
 pub mod outbound;
 mod patch;
 mod read;

@@ -29,6 +29,12 @@ impl Patch {
         Ok(Self::Json(patch))
     }
 
+    /// Whether its target must hold `metadata.managedFields`. The merging patches can only replace them.
+    pub(crate) fn reads_managed_fields(&self) -> bool {
+        let Self::Json(operations) = self else { return false };
+        operations.iter().any(|operation| operation.path().as_str().starts_with("/metadata/managedFields"))
+    }
+
     /// `message` is absent for a kind with no built-in schema.
     pub(crate) fn apply(&self, message: Option<&Message>, target: &mut Value) -> Result<()> {
         match (self, message) {

@@ -26,6 +26,8 @@ pub struct Request {
     pub subresource: Option<Subresource>,
     pub dry_run: bool,
     pub field_validation: FieldValidation,
+    /// Who comes to own the fields that it writes.
+    pub manager: Text,
     warnings: Mutex<Vec<String>>,
 }
 
@@ -38,6 +40,7 @@ impl Request {
             subresource: None,
             dry_run: false,
             field_validation: FieldValidation::default(),
+            manager: Text::default(),
             warnings: Mutex::default(),
         }
     }

@@ -58,7 +58,7 @@ impl Api {
             let old = self.get(request)?;
             let mut value = old.to_value();
             change(&old, &mut value)?;
-            let object = encode(request.kind.resource, &value)?;
+            let object = encode(request.kind.resource, &value, old.share_managed_fields())?;
             if object.same_content(&old) {
                 return Ok(old);
             }
@@ -69,13 +69,15 @@ impl Api {
     }
 }
 
-fn encode(resource: Resource, value: &Value) -> Result<Object> {
+fn encode(resource: Resource, value: &Value, managed_fields: Option<Arc<[u8]>>) -> Result<Object> {
     let object = Object::new(resource, value).map_err(ApiError::bad_request)?;
     if object.size() > MAX_OBJECT_BYTES {
         let message = format!("Request entity too large: an object may take up to {MAX_OBJECT_BYTES} bytes");
         return Err(ApiError::new(Reason::RequestEntityTooLarge, message));
     }
-    Ok(object)
+    // As upstream, an object gives up its managed fields before it is refused for their size.
+    let managed_fields = managed_fields.filter(|entries| object.size() + entries.len() <= MAX_OBJECT_BYTES);
+    Ok(object.with_managed_fields(managed_fields))
 }
 
 /// Refuses `object`, a body of `request`, if `rules` finds fault with it.

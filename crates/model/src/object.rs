@@ -133,6 +133,16 @@ impl Object {
         self.managed_fields.as_deref()
     }
 
+    /// The same object with other managed fields, as a JSON list.
+    pub fn with_managed_fields(self, managed_fields: Option<Arc<[u8]>>) -> Self {
+        Self { managed_fields, ..self }
+    }
+
+    /// For [`Self::with_managed_fields`] on a later revision that has the same owners.
+    pub fn share_managed_fields(&self) -> Option<Arc<[u8]>> {
+        self.managed_fields.clone()
+    }
+
     /// Whether the two differ in nothing but their revision.
     pub fn same_content(&self, other: &Self) -> bool {
         self.body == other.body && self.managed_fields == other.managed_fields

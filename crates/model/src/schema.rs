@@ -32,6 +32,7 @@ pub struct Message {
     pub atomic: bool,
     lines: &'static str,
     layout: OnceLock<Layout>,
+    zero: OnceLock<Value>,
 }
 
 #[derive(Default)]
@@ -57,6 +58,14 @@ impl Message {
     /// The fields as protobuf has them, by rising number. Empty for a message that exists only as JSON.
     pub fn numbered_fields(&self) -> &[Field] {
         &self.layout().numbered
+    }
+
+    /// The object with nothing in it but the zeros that are always printed.
+    pub fn zero(&self) -> &Value {
+        self.zero.get_or_init(|| {
+            let mut zero = Value::Null;
+            conform(self, &mut zero).map_or(Value::Null, |_| zero)
+        })
     }
 
     fn layout(&self) -> &Layout {

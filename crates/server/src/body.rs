@@ -1,7 +1,7 @@
 //! Reads and decodes a request's body.
 
 use bytes::Bytes;
-use coracle_api::{ApiError, Patch, Reason, Result};
+use coracle_api::{ApiError, Mutation, Patch, Reason, Result};
 use coracle_model::yaml;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::{header, protobuf};
 
+const APPLY: &str = "application/apply-patch+yaml";
 const MAX_BYTES: usize = 3 << 20;
 const MAX_DISCARDED_BYTES: usize = 64 << 20;
 
@@ -51,16 +52,25 @@ impl<'a> Body<'a> {
         }
     }
 
-    pub fn patch(&self) -> Result<Patch> {
+    /// `force` concerns an apply alone.
+    pub fn patch(&self, force: bool) -> Result<Mutation<'static>> {
         const JSON: &str = "application/json-patch+json";
         const MERGE: &str = "application/merge-patch+json";
         const STRATEGIC: &str = "application/strategic-merge-patch+json";
         match self.media_type {
-            JSON => Patch::json(self.json()?),
-            MERGE => self.json().map(Patch::Merge),
-            STRATEGIC => self.json().map(Patch::Strategic),
-            _ => Err(unsupported(&[JSON, MERGE, STRATEGIC])),
+            JSON => Patch::json(self.json()?).map(Mutation::Patch),
+            MERGE => Ok(Mutation::Patch(Patch::Merge(self.json()?))),
+            STRATEGIC => Ok(Mutation::Patch(Patch::Strategic(self.json()?))),
+            APPLY => match yaml::parse(&self.bytes) {
+                Ok(manifest) => Ok(Mutation::Apply { manifest, force }),
+                Err(error) => Err(ApiError::bad_request(format_args!("error decoding YAML: {error}"))),
+            },
+            _ => Err(unsupported(&[JSON, MERGE, APPLY, STRATEGIC])),
         }
+    }
+
+    pub fn is_apply(&self) -> bool {
+        self.media_type == APPLY
     }
 
     fn json(&self) -> Result<Value> {

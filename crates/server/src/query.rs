@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use coracle_api::kind::Kind;
 use coracle_api::validation::{Field, Findings};
-use coracle_api::{ApiError, DeleteOptions, FieldValidation, Freshness, ListOptions, Result, Selection};
-use coracle_model::Revision;
+use coracle_api::{ApiError, DeleteOptions, FieldValidation, Freshness, ListOptions, Result, Selection, managed};
 use coracle_model::json::Json;
+use coracle_model::{Revision, Text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -51,11 +51,19 @@ impl<'a> Query<'a> {
     }
 
     /// Whether the write is a dry run, and what to do about unknown fields.
-    pub fn write_options(&self, options_kind: &str) -> Result<(bool, FieldValidation)> {
+    pub fn write_options(&self, options_kind: &str, is_apply: bool) -> Result<(bool, FieldValidation)> {
         let (dry_run, validation) = (self.get("dryRun"), self.text("fieldValidation"));
-        if !self.0.is_empty() {
-            let options = json!({"dryRun": dry_run, "fieldValidation": validation});
+        if is_apply || !self.0.is_empty() {
+            let options =
+                json!({"dryRun": dry_run, "fieldValidation": validation, "fieldManager": self.text("fieldManager")});
             check(options_kind, &options, |options| {
+                let manager = options.get("fieldManager");
+                if is_apply && manager.is_zero() {
+                    manager.required("is required for apply patch");
+                } else if !is_apply && options_kind == "PatchOptions" && self.get("force").is_some() {
+                    options.get("force").forbidden("may not be specified for non-apply patch");
+                }
+                managed::name::validate(manager);
                 options.optional("dryRun").into_iter().for_each(|stage| stage.must_be_one_of(&["All"]));
                 options.get("fieldValidation").must_be_one_of(&["", "Ignore", "Strict", "Warn"]);
             })?;
@@ -66,6 +74,14 @@ impl<'a> Query<'a> {
             _ => FieldValidation::Warn,
         };
         Ok((dry_run.is_some(), validation))
+    }
+
+    /// Who comes to own the fields that the request writes.
+    pub fn manager(&self, user_agent: &str) -> Text {
+        match self.text("fieldManager") {
+            "" => managed::name::from_user_agent(user_agent),
+            stated => stated.into(),
+        }
     }
 
     /// From the request's body or, where it has none, from the query.

@@ -10,6 +10,7 @@ use coracle_model::json::Json;
 use coracle_model::selector::FieldSelector;
 use coracle_model::{Object, Resource};
 use http::Method;
+use http::header::USER_AGENT;
 use http::request::Parts;
 use hyper::body::Incoming;
 use serde_json::{Value, json};
@@ -19,7 +20,7 @@ use crate::query::Query;
 use crate::render::Renderer;
 use crate::reply::{self, Response};
 use crate::route::ResourcePath;
-use crate::{Server, method_not_allowed, unknown_path, watch};
+use crate::{Server, header, method_not_allowed, unknown_path, watch};
 
 enum Answer {
     Object(Arc<Object>),
@@ -126,7 +127,10 @@ impl Server {
                 let (selection, options) = (query.selection(&request.kind, "")?, query.list_options()?);
                 (200, Answer::List(api.list_served(request, &selection, &options).await?))
             }
-            _ => self.write(verb, request, query, Body::read(&head.headers, body).await?).await?,
+            _ => {
+                request.manager = query.manager(header(&head.headers, USER_AGENT));
+                self.write(verb, request, query, Body::read(&head.headers, body).await?).await?
+            }
         };
         let mut json = Vec::new();
         match answer {
@@ -149,18 +153,23 @@ impl Server {
         body: Body<'_>,
     ) -> Result<(u16, Answer)> {
         let api = &self.api;
-        (request.dry_run, request.field_validation) = query.write_options(match verb {
+        let options_kind = match verb {
             "create" => "CreateOptions",
             "update" => "UpdateOptions",
             "patch" => "PatchOptions",
             _ => "DeleteOptions",
-        })?;
+        };
+        (request.dry_run, request.field_validation) =
+            query.write_options(options_kind, verb == "patch" && body.is_apply())?;
         Ok(match verb {
             "create" if request.subresource.is_some() => (201, Answer::Other(api.act(request, body.object()?).await?)),
             "create" => (201, Answer::Object(api.create(request, body.object()?).await?)),
             "update" | "patch" => {
-                let mutation =
-                    if verb == "update" { Mutation::Replace(body.object()?) } else { Mutation::Patch(body.patch()?) };
+                let mutation = if verb == "update" {
+                    Mutation::Replace(body.object()?)
+                } else {
+                    body.patch(query.flag("force") == Some(true))?
+                };
                 let updated = api.update(request, mutation).await?;
                 (if updated.created { 201 } else { 200 }, Answer::Object(updated.object))
             }

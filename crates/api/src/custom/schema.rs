@@ -27,6 +27,7 @@ pub struct Schema {
     /// Whether the value has an `apiVersion`, a `kind` and `metadata`, as the root does.
     pub is_resource: bool,
     pub list_type: ListType,
+    pub is_atomic_map: bool,
 
     pub format: Option<Format>,
     pub pattern: Option<Pattern>,
@@ -97,6 +98,7 @@ impl Schema {
                 "map" => ListType::Map(texts("x-kubernetes-list-map-keys")),
                 _ => ListType::Atomic,
             },
+            is_atomic_map: source["x-kubernetes-map-type"] == "atomic",
             format: Format::named(source["format"].text()),
             pattern: source["pattern"].as_str().map(Pattern::new),
             allowed: source["enum"].items().to_vec(),

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{check, encode};
 use crate::admission::Attempt;
 use crate::kind::Subresource;
+use crate::managed::Owners;
 use crate::validation::metadata;
 use crate::{Api, ApiError, Request, Result};
 
@@ -18,12 +19,26 @@ const MAX_NAME_PREFIX: usize = 58;
 const NAME_ATTEMPTS: usize = 8;
 
 impl Api {
-    pub async fn create(&self, request: &Request, mut object: Value) -> Result<Arc<Object>> {
+    pub async fn create(&self, request: &Request, object: Value) -> Result<Arc<Object>> {
+        self.create_owned(request, object, Owners::new(request, None, self.world.now())).await
+    }
+
+    pub(super) async fn create_owned(
+        &self,
+        request: &Request,
+        mut object: Value,
+        mut owners: Owners<'_>,
+    ) -> Result<Arc<Object>> {
         let (kind, now) = (&request.kind, self.world.now());
         request.decode(&mut object)?;
         request.place(&mut object)?;
-        let has_revision = !object.at("metadata").remove("resourceVersion").is_zero();
+        let metadata = object.at("metadata");
+        let has_revision = !metadata.remove("resourceVersion").is_zero();
+        metadata.remove("deletionTimestamp");
+        metadata.remove("deletionGracePeriodSeconds");
         kind.rules.set_defaults(&mut object);
+        owners.record(None, &mut object);
+        let managed_fields = owners.encode();
         self.mutate(request, &mut object, None).await?;
 
         let metadata = object.at("metadata");
@@ -33,8 +48,6 @@ impl Api {
         }
         metadata.set("uid", self.chance.lock().uid());
         metadata.set("creationTimestamp", time::format(now));
-        metadata.remove("deletionTimestamp");
-        metadata.remove("deletionGracePeriodSeconds");
         if kind.has_generation {
             metadata.set("generation", 1);
         }
@@ -57,7 +70,7 @@ impl Api {
         self.convert_for_storage(kind, &mut object).await?;
         let mut attempts_left = if generates_name { NAME_ATTEMPTS } else { 1 };
         loop {
-            let encoded = encode(kind.resource, &object)?;
+            let encoded = encode(kind.resource, &object, managed_fields.clone())?;
             let key = encoded.key.clone();
             if let Some(created) = self.commit(request, Write::Create(encoded)).await? {
                 return self.present(kind, created).await;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::custom::shaping;
 use crate::kind::Subresource;
-use crate::{ApiError, FieldValidation, MAX_DEPTH, Request, Result, patch};
+use crate::{ApiError, FieldValidation, MAX_DEPTH, Request, Result, managed, patch};
 
 impl Request {
     /// Applies the schema. Defaults are left to the caller.
@@ -47,6 +47,7 @@ impl Request {
                 return Err(ApiError::bad_request(message));
             }
         }
+        managed::keep_request_to_clear(body);
         let unknown = match (self.custom_body(), schema::message_for(api_version, kind)) {
             (Some(custom), _) => shaping::prune(custom.schema(), body).map_err(|fault| cannot_handle(&fault))?,
             (None, Some(message)) => schema::conform(message, body).map_err(|mismatch| cannot_handle(&mismatch))?,
@@ -83,7 +84,6 @@ impl Request {
         }
         self.drop_repeated_owners(metadata);
         metadata.remove("selfLink");
-        metadata.remove("managedFields");
         Ok(())
     }
 

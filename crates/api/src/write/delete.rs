@@ -105,7 +105,8 @@ impl Api {
         let object = if gone && grace.is_none() {
             Object::clone(&old)
         } else {
-            encode(kind.resource, &marked(kind, &old, &finalizers, grace.unwrap_or(0), self.world.now()))?
+            let marked = marked(kind, &old, &finalizers, grace.unwrap_or(0), self.world.now());
+            encode(kind.resource, &marked, old.share_managed_fields())?
         };
         let write = if gone {
             Write::Delete { last: object, expected }

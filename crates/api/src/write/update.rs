@@ -11,14 +11,20 @@ use serde_json::Value;
 use super::{check, encode};
 use crate::admission::Attempt;
 use crate::kind::{Kind, Subresource};
+use crate::managed::{self, Owners};
 use crate::subresources::scale;
 use crate::validation::metadata;
-use crate::{Api, ApiError, Patch, Request, Result};
+use crate::{Api, ApiError, Patch, Reason, Request, Result};
 
 /// How the new object comes from the current one. After a lost race it is applied again, to the winner.
 pub enum Mutation<'a> {
     Replace(Value),
     Patch(Patch),
+    /// Server-side apply. With `force` it takes the fields that others own, instead of failing.
+    Apply {
+        manifest: Value,
+        force: bool,
+    },
     /// For callers in this process. The object must still have this UID.
     Edit(&'a Text, &'a (dyn Fn(&mut Value) + Sync)),
 }
@@ -38,6 +44,12 @@ impl Api {
                 {
                     return Box::pin(self.create_by_update(request, body.clone())).await;
                 }
+                (Err(_), Mutation::Apply { manifest, force }) if request.subresource.is_none() => {
+                    match Box::pin(self.create_by_apply(request, manifest, *force)).await {
+                        Err(refusal) if refusal.reason == Reason::AlreadyExists => continue,
+                        outcome => return outcome,
+                    }
+                }
                 (Err(error), _) => return Err(error),
             };
             let served = self.present(&request.kind, old.clone()).await?;
@@ -45,7 +57,7 @@ impl Api {
             let expected = old.revision;
             let write = if is_released(&request.kind, &object) {
                 Write::Delete { last: object, expected }
-            } else if object.same_content(&old) {
+            } else if managed::changes_nothing(&object, &old) {
                 return Ok(Updated { object: served, created: false });
             } else {
                 Write::Update { object, expected }
@@ -64,17 +76,31 @@ impl Api {
         Ok(Updated { object: self.create(request, body).await?, created: true })
     }
 
+    async fn create_by_apply(&self, request: &Request, manifest: &Value, force: bool) -> Result<Updated> {
+        let mut owners = Owners::new(request, None, self.world.now());
+        let mut object = owners.apply(None, manifest, force)?;
+        let uid = object["metadata"]["uid"].text();
+        if !uid.is_empty() {
+            let cause =
+                format!("uid mismatch: the provided object specified uid {uid}, and no existing object was found");
+            return Err(ApiError::conflict(&request.key, cause));
+        }
+        self.authorize_create(request)?;
+        object.at("metadata").remove("resourceVersion");
+        Ok(Updated { object: self.create_owned(request, object, owners).await?, created: true })
+    }
+
     /// What `old` becomes, if every rule allows it.
     async fn updated(&self, request: &Request, mutation: &Mutation<'_>, old: &Object) -> Result<Object> {
         let rules = &request.kind.rules;
         let old_value = old.to_value();
+        let mut owners = Owners::new(request, Some(old), self.world.now());
         let mut object = if request.subresource == Some(Subresource::Scale) {
-            let scale = mutated(request, mutation, old, || scale::of(&request.kind, old, &old_value))?;
+            let scale = mutated(request, mutation, old, &scale::of(&request.kind, old, &old_value), &mut owners)?;
             scale::applied(request, &scale, old_value.clone())?
         } else {
-            mutated(request, mutation, old, || old_value.clone())?
+            mutated(request, mutation, old, &old_value, &mut owners)?
         };
-        rules.set_defaults(&mut object);
         self.mutate(request, &mut object, Some(&old_value)).await?;
         prepare(request, &mut object, &old_value, self.world.now());
         self.allocate(request, &mut object, &old_value)?;
@@ -98,26 +124,37 @@ impl Api {
         warnings.into_iter().for_each(|warning| request.warn(warning));
         self.admit(request, Attempt::Update { object: &object, old: &old_value }).await?;
         self.convert_for_storage(&request.kind, &mut object).await?;
-        encode(request.kind.resource, &object)
+        encode(request.kind.resource, &object, owners.encode())
     }
 }
 
-/// The request's body as the mutation makes it from `current`, decoded and with its preconditions checked.
-fn mutated(request: &Request, mutation: &Mutation, old: &Object, current: impl FnOnce() -> Value) -> Result<Value> {
+/// The request's body as the mutation makes it from `current`, decoded, defaulted and with its preconditions checked.
+fn mutated(
+    request: &Request,
+    mutation: &Mutation,
+    old: &Object,
+    current: &Value,
+    owners: &mut Owners,
+) -> Result<Value> {
     let revision = old.revision.to_string();
     let mut object = match mutation {
         Mutation::Replace(body) => body.clone(),
         Mutation::Patch(patch) => {
-            let mut object = current();
+            let mut object = current.clone();
             object.at("metadata").set("resourceVersion", revision.as_str());
+            if patch.reads_managed_fields() {
+                let entries = old.managed_fields().and_then(|entries| serde_json::from_slice::<Value>(entries).ok());
+                object.at("metadata").set("managedFields", entries);
+            }
             let (api_version, kind) = request.body_type();
             patch
                 .apply(schema::message_for(api_version, kind).filter(|_| request.kind.custom.is_none()), &mut object)?;
             object
         }
+        Mutation::Apply { manifest, force } => owners.apply(Some(current), manifest, *force)?,
         Mutation::Edit(uid, _) if **uid != old.meta.uid => return Err(ApiError::not_found(&request.key)),
         Mutation::Edit(_, edit) => {
-            let mut object = current();
+            let mut object = current.clone();
             edit(&mut object);
             object
         }
@@ -146,6 +183,10 @@ fn mutated(request: &Request, mutation: &Mutation, old: &Object, current: impl F
             return Err(ApiError::conflict(&request.key, cause));
         }
     }
+    if request.subresource != Some(Subresource::Scale) {
+        request.kind.rules.set_defaults(&mut object);
+    }
+    owners.record(Some(current), &mut object);
     Ok(object)
 }
 

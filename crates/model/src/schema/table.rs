@@ -58,6 +58,7 @@ fn messages(mut table: &'static str) -> impl Iterator<Item = Message> {
             atomic: words.any(|word| word == "atomic"),
             lines: take_lines_without_header(&mut table),
             layout: OnceLock::new(),
+            zero: OnceLock::new(),
         })
     })
 }
