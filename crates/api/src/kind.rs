@@ -18,6 +18,8 @@ pub enum Subresource {
     Eviction,
     Token,
     Finalize,
+    EphemeralContainers,
+    Resize,
 }
 
 impl Subresource {
@@ -29,13 +31,15 @@ impl Subresource {
             Self::Eviction => "eviction",
             Self::Token => "token",
             Self::Finalize => "finalize",
+            Self::EphemeralContainers => "ephemeralcontainers",
+            Self::Resize => "resize",
         }
     }
 
     /// The `apiVersion` and `kind` of its requests, where they are not the parent's.
     pub fn own_type(self) -> Option<(&'static str, &'static str)> {
         match self {
-            Self::Status | Self::Finalize => None,
+            Self::Status | Self::Finalize | Self::EphemeralContainers | Self::Resize => None,
             Self::Scale => Some(("autoscaling/v1", "Scale")),
             Self::Binding => Some(("v1", "Binding")),
             Self::Eviction => Some(("policy/v1", "Eviction")),
@@ -45,7 +49,7 @@ impl Subresource {
 
     pub fn verbs(self) -> &'static [&'static str] {
         match self {
-            Self::Status | Self::Scale => &["get", "patch", "update"],
+            Self::Status | Self::Scale | Self::EphemeralContainers | Self::Resize => &["get", "patch", "update"],
             Self::Binding | Self::Eviction | Self::Token => &["create"],
             Self::Finalize => &["update"],
         }
@@ -175,6 +179,9 @@ pub trait Rules: Send + Sync {
     /// Writes into an updated status the times that the server keeps.
     fn date_status(&self, _status: &mut Value, _old: &Value, _now: Timestamp) {}
 
+    /// For a subresource that writes a part of the spec: all but `spec` has been reset, and this resets the rest.
+    fn prepare_part_update(&self, _part: Subresource, _object: &mut Value, _old: &Value) {}
+
     fn starts_new_generation(&self, object: &Value, old: &Value) -> bool {
         object["spec"] != old["spec"]
     }
@@ -194,6 +201,8 @@ pub trait Rules: Send + Sync {
     fn validate_update(&self, object: Field, _old: &Value) {
         self.validate(object);
     }
+
+    fn validate_part_update(&self, _part: Subresource, _object: Field, _old: &Value) {}
 
     fn validate_status_update(&self, _object: Field, _old: &Value) {}
 

@@ -56,7 +56,7 @@ pub fn resolve(cache: &Cache, request: &Request, pod: &mut Value) -> Result<()> 
 /// An update that leaves the priority out keeps it.
 pub fn keep(pod: &mut Value, old: &Value) {
     for member in ["priority", "preemptionPolicy"] {
-        pod.at("spec").set_default(member, old["spec"][member].clone());
+        pod.at("spec").set_absent(member, old["spec"][member].clone());
     }
 }
 

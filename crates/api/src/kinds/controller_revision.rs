@@ -31,7 +31,7 @@ impl Rules for ControllerRevision {
     }
 
     fn columns(&self) -> Vec<Column> {
-        vec![Column::NAME, Column::text("Controller"), Column::integer("Revision"), Column::AGE]
+        vec![Column::NAME, Column::text("Controller"), Column::text("Revision"), Column::AGE]
     }
 
     fn cells(&self, revision: &Value, now: Timestamp) -> Vec<Value> {

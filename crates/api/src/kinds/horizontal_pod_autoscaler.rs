@@ -75,16 +75,8 @@ impl Rules for HorizontalPodAutoscaler {
     }
 
     fn columns(&self) -> Vec<Column> {
-        let [reference, targets, least] = ["Reference", "Targets", "MinPods"].map(Column::text);
-        vec![
-            Column::NAME,
-            reference,
-            targets,
-            least,
-            Column::integer("MaxPods"),
-            Column::integer("Replicas"),
-            Column::AGE,
-        ]
+        let own = ["Reference", "Targets", "MinPods", "MaxPods", "Replicas"].map(Column::text);
+        [Column::NAME].into_iter().chain(own).chain([Column::AGE]).collect()
     }
 
     fn cells(&self, autoscaler: &Value, now: Timestamp) -> Vec<Value> {

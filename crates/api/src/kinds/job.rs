@@ -72,30 +72,15 @@ impl Rules for Job {
     }
 
     fn validate(&self, job: Field) {
-        let spec = job.get("spec");
-        if !spec["manualSelector"].is_true() && !spec["selector"].is_null() {
-            must_have_generated_selector(spec, &job["metadata"]);
-        }
-        spec::validate(spec);
-        let selector = spec.get("selector");
-        metadata::label_selector(selector);
-        if selector.is_null() {
-            selector.required("");
-            workload::must_select_template(spec, None);
-        } else if let Some(selector) = workload::selector(&selector) {
-            workload::must_select_template(spec, Some(&selector));
-        }
-        if spec::is_indexed(&spec) && spec["completions"].int() > 0 {
-            let name = job.get("metadata").get("name");
-            let last_host = format!("{}-{}", name.text(), spec["completions"].int() - 1);
-            if !names::dns_label(&last_host).is_empty() {
-                name.invalid(format_args!("will not able to create pod with invalid DNS label: {last_host}"));
-            }
-        }
+        validate_any_write(job, &GENERATED_LABELS);
     }
 
     fn validate_update(&self, job: Field, old: &Value) {
-        self.validate(job);
+        // The labels with a prefix are only asked of a job that had them.
+        let (bare, prefixed) = GENERATED_LABELS.split_at(2);
+        let had_prefixed =
+            prefixed.iter().all(|(label, _)| !old["spec"]["template"]["metadata"]["labels"][label].is_null());
+        validate_any_write(job, if had_prefixed { &GENERATED_LABELS } else { bare });
         let spec = job.get("spec");
         validate_completions_update(spec, &old["spec"]);
         FIXED.into_iter().for_each(|member| spec.get(member).must_equal(&old["spec"][member]));
@@ -142,14 +127,37 @@ impl Rules for Job {
     }
 }
 
+fn validate_any_write(job: Field, needed_labels: &[(&str, &str)]) {
+    let spec = job.get("spec");
+    if !spec["manualSelector"].is_true() && !spec["selector"].is_null() {
+        must_have_generated_selector(spec, &job["metadata"], needed_labels);
+    }
+    spec::validate(spec);
+    let selector = spec.get("selector");
+    metadata::label_selector(selector);
+    if selector.is_null() {
+        selector.required("");
+        workload::must_select_template(spec, None);
+    } else if let Some(selector) = workload::selector(&selector) {
+        workload::must_select_template(spec, Some(&selector));
+    }
+    if spec::is_indexed(&spec) && spec["completions"].int() > 0 {
+        let name = job.get("metadata").get("name");
+        let last_host = format!("{}-{}", name.text(), spec["completions"].int() - 1);
+        if !names::dns_label(&last_host).is_empty() {
+            name.invalid(format_args!("will not able to create pod with invalid DNS label: {last_host}"));
+        }
+    }
+}
+
 fn inherit_labels(job: &mut Value) {
     let labels = job["spec"]["template"]["metadata"]["labels"].clone();
     job.at("metadata").set_absent("labels", labels);
 }
 
-fn must_have_generated_selector(spec: Field, metadata: &Value) {
+fn must_have_generated_selector(spec: Field, metadata: &Value, needed_labels: &[(&str, &str)]) {
     let labels = spec.get("template").get("metadata").get("labels");
-    let generated: Value = GENERATED_LABELS.iter().map(|&(label, member)| (label, metadata[member].text())).collect();
+    let generated: Value = needed_labels.iter().map(|&(label, member)| (label, metadata[member].text())).collect();
     for (label, expected) in generated.members() {
         let (actual, detail) = (labels.key(label), format!("must be '{}'", expected.text()));
         if actual.is_null() {

@@ -54,23 +54,24 @@ fn on_field(requirement: Field) {
     }
 }
 
-/// What to use in place of a node label that is on its way out.
-pub fn deprecation(label: &str) -> Option<&'static str> {
+/// The label that has replaced a beta label, and the release that deprecated that.
+pub fn successor(label: &str) -> Option<(&'static str, &'static str)> {
     Some(match label {
-        "beta.kubernetes.io/arch" => r#"deprecated since v1.14; use "kubernetes.io/arch" instead"#,
-        "beta.kubernetes.io/os" => r#"deprecated since v1.14; use "kubernetes.io/os" instead"#,
-        "beta.kubernetes.io/instance-type" => {
-            r#"deprecated since v1.17; use "node.kubernetes.io/instance-type" instead"#
-        }
-        "failure-domain.beta.kubernetes.io/region" => {
-            r#"deprecated since v1.17; use "topology.kubernetes.io/region" instead"#
-        }
-        "failure-domain.beta.kubernetes.io/zone" => {
-            r#"deprecated since v1.17; use "topology.kubernetes.io/zone" instead"#
-        }
-        "node-role.kubernetes.io/master" => r#"use "node-role.kubernetes.io/control-plane" instead"#,
+        "beta.kubernetes.io/arch" => ("kubernetes.io/arch", "v1.14"),
+        "beta.kubernetes.io/os" => ("kubernetes.io/os", "v1.14"),
+        "beta.kubernetes.io/instance-type" => ("node.kubernetes.io/instance-type", "v1.17"),
+        "failure-domain.beta.kubernetes.io/region" => ("topology.kubernetes.io/region", "v1.17"),
+        "failure-domain.beta.kubernetes.io/zone" => ("topology.kubernetes.io/zone", "v1.17"),
         _ => return None,
     })
+}
+
+/// What to use in place of a node label that is on its way out.
+pub fn deprecation(label: &str) -> Option<String> {
+    if label == "node-role.kubernetes.io/master" {
+        return Some(r#"use "node-role.kubernetes.io/control-plane" instead"#.to_owned());
+    }
+    successor(label).map(|(successor, release)| format!("deprecated since {release}; use {successor:?} instead"))
 }
 
 pub fn warn_of_label(key: Field) {

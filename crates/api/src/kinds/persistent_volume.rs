@@ -126,8 +126,8 @@ impl Rules for PersistentVolume {
         // Upstream blames these two without the step `spec`.
         let unprefixed = volume.showing(spec.value);
         unprefixed.get("volumeMode").must_equal(&old["volumeMode"]);
-        if !old["nodeAffinity"].is_null() {
-            unprefixed.get("nodeAffinity").must_equal(&old["nodeAffinity"]);
+        if !old["nodeAffinity"].is_null() && !is_same_but_for_beta_labels(&spec["nodeAffinity"], &old["nodeAffinity"]) {
+            unprefixed.get("nodeAffinity").invalid("field is immutable, except for updating from beta label to GA");
         }
         if spec["volumeAttributesClassName"].is_null() && !old["volumeAttributesClassName"].is_null() {
             spec.get("volumeAttributesClassName").forbidden("update from non-nil value to nil is forbidden");
@@ -202,6 +202,20 @@ pub fn validate_inline(spec: Field) {
         mode.forbidden(format_args!("may not specify volumeMode other than Filesystem {CONTEXT}"));
     }
     storage::validate_one_of(spec, SOURCES);
+}
+
+fn is_same_but_for_beta_labels(affinity: &Value, old: &Value) -> bool {
+    let mut old = old.clone();
+    let terms = old.at("required").items_at("nodeSelectorTerms").iter_mut();
+    for (old_term, term) in terms.zip(affinity["required"]["nodeSelectorTerms"].items()) {
+        for (old, new) in old_term.items_at("matchExpressions").iter_mut().zip(term["matchExpressions"].items()) {
+            // Upstream takes the empty key for the successor of a label that has none.
+            if node_selector::successor(old["key"].text()).map_or("", |(label, _)| label) == new["key"].text() {
+                old.set("key", new["key"].clone());
+            }
+        }
+    }
+    *affinity == old
 }
 
 fn with_secret_namespace(source: Field, rules: fn(Field)) {

@@ -47,11 +47,11 @@ impl Rules for PersistentVolumeClaim {
 
     fn prepare_create(&self, claim: &mut Value, _now: Timestamp) {
         claim.at("status").set("phase", "Pending");
-        settle_data_source(claim.at("spec"));
+        settle_data_source(claim.at("spec"), false);
     }
 
-    fn prepare_update(&self, claim: &mut Value, _old: &Value) {
-        settle_data_source(claim.at("spec"));
+    fn prepare_update(&self, claim: &mut Value, old: &Value) {
+        settle_data_source(claim.at("spec"), !old["spec"]["dataSource"].is_null());
     }
 
     fn validate(&self, claim: Field) {
@@ -59,9 +59,9 @@ impl Rules for PersistentVolumeClaim {
     }
 
     fn validate_update(&self, claim: Field, old: &Value) {
-        self.validate(claim);
         let spec = claim.get("spec");
-        let annotation = claim.get("metadata").get("annotations").key(CLASS_ANNOTATION);
+        claim_spec::validate_change(spec, &old["spec"]);
+        let annotation = claim.get("metadata").get("annotations").dotted_key(CLASS_ANNOTATION);
         let old_annotation = &old["metadata"]["annotations"][CLASS_ANNOTATION];
         let class = &spec["storageClassName"];
         let gains_class =
@@ -139,7 +139,7 @@ impl Rules for PersistentVolumeClaim {
 }
 
 /// `dataSource` and `dataSourceRef` say the same, but the older one only ever knew of two kinds.
-fn settle_data_source(spec: &mut Value) {
+fn settle_data_source(spec: &mut Value, had_source: bool) {
     // A source in another namespace is behind a feature gate that is off.
     if !spec["dataSourceRef"]["namespace"].is_zero() {
         spec.remove("dataSourceRef");
@@ -153,7 +153,7 @@ fn settle_data_source(spec: &mut Value) {
         let mut reference = spec["dataSourceRef"].clone();
         reference.remove("namespace");
         spec.set_absent("dataSource", reference);
-    } else if is_known {
+    } else if is_known || had_source {
         spec.set("dataSourceRef", source.clone());
     } else {
         spec.remove("dataSource");

@@ -8,6 +8,7 @@ mod creation;
 pub(super) mod defaults;
 mod downward;
 mod environment;
+mod ephemeral;
 mod files;
 mod gates;
 mod image;
@@ -18,6 +19,7 @@ mod overlaps;
 pub(super) mod placement;
 mod probes;
 mod profiles;
+mod resize;
 pub(super) mod resources;
 mod security;
 mod spec;
@@ -57,7 +59,13 @@ pub fn kind() -> Kind {
     Kind {
         short_names: vec!["po".into()],
         categories: vec!["all".into()],
-        subresources: vec![Subresource::Binding, Subresource::Eviction, Subresource::Status],
+        subresources: vec![
+            Subresource::Binding,
+            Subresource::EphemeralContainers,
+            Subresource::Eviction,
+            Subresource::Resize,
+            Subresource::Status,
+        ],
         has_generation: true,
         returns_deleted: true,
         ..Kind::namespaced("v1", "Pod", Resource::PODS, Pod)
@@ -83,9 +91,13 @@ impl Rules for Pod {
         for member in ["ownerReferences", "deletionTimestamp"] {
             pod.at("metadata").set(member, old["metadata"][member].clone());
         }
-        let status = pod.at("status");
-        status.set_default("qosClass", old["status"]["qosClass"].clone());
-        gates::drop_from_status(status);
+        status::keep_unwritten(pod.at("status"), &old["status"]);
+        gates::drop_from_status(pod.at("status"));
+    }
+
+    fn prepare_part_update(&self, part: Subresource, pod: &mut Value, old: &Value) {
+        let applied = if part == Subresource::Resize { resize::applied } else { ephemeral::applied };
+        pod.set("spec", applied(&pod["spec"], &old["spec"]));
     }
 
     fn validate(&self, pod: Field) {
@@ -105,6 +117,11 @@ impl Rules for Pod {
         validate_any_write(pod);
         annotations::validate_update(pod, old);
         update::validate(pod.get("spec"), &old["spec"]);
+    }
+
+    fn validate_part_update(&self, part: Subresource, pod: Field, old: &Value) {
+        validate_any_write(pod);
+        if part == Subresource::Resize { resize::validate(pod, old) } else { ephemeral::validate(pod, old) }
     }
 
     fn validate_status_update(&self, pod: Field, old: &Value) {
@@ -134,6 +151,7 @@ impl Rules for Pod {
 
     fn selectable_fields(&self) -> &[&str] {
         &[
+            "spec.host",
             "spec.hostNetwork",
             "spec.nodeName",
             "spec.restartPolicy",
@@ -142,12 +160,13 @@ impl Rules for Pod {
             "status.nominatedNodeName",
             "status.phase",
             "status.podIP",
+            "status.podIPs",
         ]
     }
 
     fn field(&self, pod: &Object, path: &str) -> Text {
         match path {
-            "spec.nodeName" => pod.view::<PodState>().node_name.clone(),
+            "spec.nodeName" | "spec.host" => pod.view::<PodState>().node_name.clone(),
             "status.phase" => pod.view::<PodState>().phase.as_str().into(),
             "spec.hostNetwork" => pod.to_value()["spec"]["hostNetwork"].is_true().to_string().into(),
             _ => path.split('.').fold(&pod.to_value(), |value, member| &value[member]).text().into(),

@@ -57,10 +57,6 @@ impl Rules for ReplicaSet {
         workload::warnings(set, old)
     }
 
-    fn selectable_fields(&self) -> &[&str] {
-        &["status.replicas"]
-    }
-
     fn columns(&self) -> Vec<Column> {
         workload::columns(["Desired", "Current", "Ready"].map(Column::integer))
     }

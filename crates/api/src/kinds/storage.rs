@@ -57,9 +57,11 @@ pub fn warn_of_retired_drivers(volume: Field) {
         ("quobyte", "deprecated in v1.22, non-functional in v1.25+"),
         ("rbd", "deprecated in v1.28, non-functional in v1.31+"),
         ("scaleIO", "deprecated in v1.16, non-functional in v1.22+"),
-        ("storageos", "deprecated in v1.22, non-functional in v1.25+"),
     ] {
         volume.optional(member).into_iter().for_each(|source| source.warn(advice));
+    }
+    if !volume["storageos"].is_null() {
+        volume.get("storageOS").warn("deprecated in v1.22, non-functional in v1.25+");
     }
 }
 

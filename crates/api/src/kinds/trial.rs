@@ -5,7 +5,7 @@ use coracle_model::schema;
 use coracle_model::time::Timestamp;
 use serde_json::Value;
 
-use crate::kind::Kind;
+use crate::kind::{Kind, Subresource};
 use crate::validation::{Field, Findings};
 
 pub struct Trial {
@@ -28,6 +28,13 @@ impl Trial {
         let (mut object, Self { kind, object: old, .. }) = (self.edited(edit), self);
         kind.rules.prepare_update(&mut object, &old);
         let blamed = blames(&object, |object| kind.rules.validate_update(object, &old));
+        Self { kind, object, blamed }
+    }
+
+    pub fn update_part(self, part: Subresource, edit: impl FnOnce(&mut Value)) -> Self {
+        let (mut object, Self { kind, object: old, .. }) = (self.edited(edit), self);
+        kind.rules.prepare_part_update(part, &mut object, &old);
+        let blamed = blames(&object, |object| kind.rules.validate_part_update(part, object, &old));
         Self { kind, object, blamed }
     }
 

@@ -112,6 +112,8 @@ impl Api {
             }
             if writes_status(request) {
                 rules.validate_status_update(object, &old_value);
+            } else if let Some(part) = written_part(request) {
+                rules.validate_part_update(part, object, &old_value);
             } else {
                 rules.validate_update(object, &old_value);
             }
@@ -194,6 +196,11 @@ fn writes_status(request: &Request) -> bool {
     matches!(request.subresource, Some(Subresource::Status | Subresource::Finalize))
 }
 
+/// The subresource, if it is one that writes a part of the spec.
+fn written_part(request: &Request) -> Option<Subresource> {
+    request.subresource.filter(|part| matches!(part, Subresource::EphemeralContainers | Subresource::Resize))
+}
+
 /// Takes back what this request may not change, and counts the generation.
 fn prepare(request: &Request, object: &mut Value, old: &Value, now: Timestamp) {
     let (kind, old_metadata) = (&request.kind, &old["metadata"]);
@@ -219,7 +226,12 @@ fn prepare(request: &Request, object: &mut Value, old: &Value, now: Timestamp) {
             if kind.has(Subresource::Status) {
                 object.set("status", old["status"].clone());
             }
-            kind.rules.prepare_update(object, old);
+            if let Some(part) = written_part(request) {
+                keep_only(&["spec"], object, old);
+                kind.rules.prepare_part_update(part, object, old);
+            } else {
+                kind.rules.prepare_update(object, old);
+            }
             if kind.has_generation && kind.rules.starts_new_generation(object, old) {
                 object.at("metadata").set("generation", old_metadata["generation"].int().saturating_add(1));
             }

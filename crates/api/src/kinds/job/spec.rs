@@ -11,6 +11,7 @@ use crate::validation::Field;
 /// These keep the lists of indexes in a job's status small enough to store.
 const MANY_INDEXES: i64 = 100_000;
 const MAX_TRACKED_OF_MANY: i64 = 10_000;
+const NEEDS_INDEXES: &str = "requires indexed completion mode";
 const MAX_MANAGER_BYTES: usize = 63;
 
 pub fn is_indexed(spec: &Value) -> bool {
@@ -45,9 +46,11 @@ pub fn validate(spec: Field) {
         indexes(spec);
         spec.optional("successPolicy").into_iter().for_each(|policy| policies::validate_success(policy, &spec));
     } else {
-        for member in ["backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"] {
-            spec.optional(member).into_iter().for_each(|it| it.invalid("requires indexed completion mode"));
-        }
+        spec.optional("successPolicy").into_iter().for_each(|policy| policy.invalid(NEEDS_INDEXES));
+    }
+    if spec["completionMode"].as_str().is_none_or(|mode| mode == "NonIndexed") {
+        let limits = ["backoffLimitPerIndex", "maxFailedIndexes"].into_iter().filter_map(|it| spec.optional(it));
+        limits.for_each(|limit| limit.invalid(NEEDS_INDEXES));
     }
     let failure_policy = spec.optional("podFailurePolicy");
     failure_policy.into_iter().for_each(|policy| policies::validate_failure(policy, &spec));

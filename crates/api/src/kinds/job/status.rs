@@ -48,7 +48,8 @@ fn conditions(status: Field, spec: &Value, old: &Value) {
     let refuse = |detail: &str| status.get("conditions").report(Fault::Invalid, None, detail);
     for terminal in ["Failed", "Complete", "FailureTarget", "SuccessCriteriaMet"] {
         if holds(old, terminal) && !holds(&status, terminal) {
-            refuse(&format!("cannot disable the terminal {terminal}=True condition"));
+            let adjective = if terminal == "SuccessCriteriaMet" { "" } else { "terminal " };
+            refuse(&format!("cannot disable the {adjective}{terminal}=True condition"));
         }
     }
     let [complete, failed, failing, succeeding] =

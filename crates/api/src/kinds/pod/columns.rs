@@ -96,15 +96,8 @@ impl<'a> Summary<'a> {
         if let Some(reason) = containers.iter().find_map(trouble) {
             self.reason = reason;
         }
-        if self.reason == "Completed" {
-            let has_failed = |it: &&Value| it["state"]["terminated"]["exitCode"].int() != 0;
-            if running > 0 && holds(status, "Ready") {
-                "Running".clone_into(&mut self.reason);
-            } else if let Some(reason) = containers.iter().find(has_failed).and_then(trouble) {
-                self.reason = reason;
-            } else if running > 0 {
-                "NotReady".clone_into(&mut self.reason);
-            }
+        if self.reason == "Completed" && running > 0 {
+            if holds(status, "Ready") { "Running" } else { "NotReady" }.clone_into(&mut self.reason);
         }
     }
 }

@@ -39,9 +39,6 @@ pub fn validate<'a>(spec: Field<'a>, pod: &Surroundings) {
             container.get("name").duplicate();
         }
         probes::validate(container, pod);
-        if let Some(policy) = container.optional("restartPolicy") {
-            policy.forbidden("may not be set for non-init containers");
-        }
     }
     network::host_ports_must_differ(regular.each());
 
@@ -88,7 +85,6 @@ fn any(container: Field, pod: &Surroundings) {
 }
 
 fn init_only(container: Field, pod: &Surroundings) {
-    container.optional("restartPolicy").into_iter().for_each(|policy| policy.must_be_one_of(&["Always"]));
     if is_sidecar(&container) {
         return probes::validate(container, pod);
     }

@@ -3,6 +3,7 @@
 use coracle_model::json::Json;
 use serde_json::{Value, json};
 
+use super::status::STATUS_LISTS;
 use super::{ALL_CONTAINERS, LIFECYCLE_HOOKS, PROBES, STARTUP_CONTAINERS, image, totals};
 use crate::kinds::resource_list;
 use crate::kinds::storage::claim_spec;
@@ -39,6 +40,12 @@ pub fn pod(pod: &mut Value) {
     }
     if let Some(status) = pod.get_mut("status") {
         pod_addresses(status);
+        for (list, _) in STATUS_LISTS {
+            for container in status.items_at(list) {
+                within(container, "allocatedResources", resource_list::round);
+                within(container, "resources", resource_list::round_requirements);
+            }
+        }
     }
 }
 

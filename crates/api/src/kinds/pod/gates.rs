@@ -4,7 +4,8 @@ use coracle_model::json::Json;
 use rustc_hash::FxHashSet;
 use serde_json::Value;
 
-use super::ALL_CONTAINERS;
+use super::status::STATUS_LISTS;
+use super::{ALL_CONTAINERS, is_sidecar};
 
 pub fn drop_from_spec(spec: &mut Value) {
     spec.remove("hostnameOverride");
@@ -16,7 +17,12 @@ pub fn drop_from_spec(spec: &mut Value) {
         }
     }
     for list in ALL_CONTAINERS {
-        spec.items_at(list).iter_mut().for_each(drop_from_container);
+        for container in spec.items_at(list) {
+            if list != "initContainers" || !is_sidecar(container) {
+                container.remove("restartPolicy");
+            }
+            drop_from_container(container);
+        }
     }
 }
 
@@ -58,7 +64,7 @@ fn drop_from_container(container: &mut Value) {
 
 pub fn drop_from_status(status: &mut Value) {
     status.remove("extendedResourceClaimStatus");
-    for list in ["containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"] {
+    for (list, _) in STATUS_LISTS {
         for container in status.items_at(list) {
             container.remove("allocatedResourcesStatus");
         }

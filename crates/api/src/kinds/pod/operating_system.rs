@@ -34,7 +34,7 @@ pub fn validate(spec: Field) {
     let Some(os) = spec.optional("os") else { return };
     let contexts = [spec].into_iter().chain(each_container(spec)).filter_map(|it| it.optional("securityContext"));
     match os["name"].text() {
-        "" => os.get("name").required("cannot be empty"),
+        "" => os.get("name").required(""),
         "linux" => {
             for options in contexts.filter_map(|context| context.optional("windowsOptions")) {
                 options.forbidden("windows options cannot be set for a linux pod");

@@ -23,7 +23,7 @@ impl<'a> Files<'a> {
             .filter_map(|candidate| self.0.get_key_value(candidate))
             .chain(below.filter(|(other, _)| other.starts_with(&folder)))
             .next()
-            .map(|(other, other_source)| format!("{other:?}{other_source} with {path:?}{source}"));
+            .map(|(other, other_source)| format!("{path:?}{source} with {other:?}{other_source}"));
         self.0.entry(path).or_insert_with(|| source.to_owned());
         overlap
     }
@@ -74,7 +74,7 @@ mod tests {
         let items = json!([{"path": "a/b"}, {"path": "ab"}, {"path": "a"}]);
         assert_eq!(
             Findings::warnings(&json!({"name": "v", "configMap": {"name": "c", "items": items}}), warn),
-            [r#"volume "v" (ConfigMap "c"): overlapping paths: "a/b" with "a""#]
+            [r#"volume "v" (ConfigMap "c"): overlapping paths: "a" with "a/b""#]
         );
     }
 }

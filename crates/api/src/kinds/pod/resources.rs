@@ -103,7 +103,7 @@ pub fn validate_pod_claims<'a>(spec: Field<'a>, pod_metadata: Option<&Value>) ->
     let mut seen = FxHashSet::default();
     let Some(claims) = spec.optional("resourceClaims") else { return seen };
     if pod_metadata.is_some_and(annotations::is_mirror) {
-        claims.forbidden("static pods do not support resource claims");
+        claims.nowhere().key("").forbidden("static pods do not support resource claims");
     }
     for claim in claims.each() {
         let name = claim.get("name");

@@ -2,22 +2,39 @@
 
 use coracle_model::json::Json;
 use coracle_model::names;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
 use super::is_sidecar;
 use crate::validation::{Field, addresses};
 
-const STATUS_LISTS: [(&str, &str); 3] = [
+/// Each list of statuses, and the containers that it is about.
+pub const STATUS_LISTS: [(&str, &str); 3] = [
     ("containerStatuses", "containers"),
     ("initContainerStatuses", "initContainers"),
     ("ephemeralContainerStatuses", "ephemeralContainers"),
 ];
 
+/// A writer that does not know of these members leaves them as they were.
+pub fn keep_unwritten(status: &mut Value, old: &Value) {
+    status.set_default("qosClass", old["qosClass"].clone());
+    status.set_default("observedGeneration", old["observedGeneration"].clone());
+    let observed: FxHashMap<_, _> = old["conditions"]
+        .items()
+        .iter()
+        .filter_map(|it| Some((it["type"].text(), it.get("observedGeneration")?)))
+        .collect();
+    for condition in status.items_at("conditions") {
+        if let Some(&generation) = observed.get(condition["type"].text()) {
+            condition.set_default("observedGeneration", generation.clone());
+        }
+    }
+}
+
 pub fn validate(pod: Field, old: &Value) {
     let (status, spec) = (pod.get("status"), &pod.value["spec"]);
     for condition in status.get("conditions").each() {
-        condition.get("type").must_pass(names::qualified_name);
+        condition.get("Type").text_must_pass(condition["type"].text(), names::qualified_name);
         condition.optional("observedGeneration").into_iter().for_each(generation);
     }
     if let Some(node) = status.optional("nominatedNodeName") {
@@ -97,9 +114,8 @@ fn claim_statuses(claims: Field, spec: &Value) {
 }
 
 fn address_list(list: Field) {
-    let errors_before = list.error_count();
     list.each().for_each(|entry| entry.text_must_pass(entry["ip"].text(), addresses::sloppy_ip));
-    if list.items().len() > 1 && list.error_count() == errors_before {
+    if list.items().len() > 1 {
         let plain = list.items().iter().map(|entry| entry["ip"].clone()).collect();
         addresses::one_of_each_family(list.showing(&plain), "IP", addresses::parse_ip);
     }

@@ -74,7 +74,7 @@ fn volumes(volumes: Field) {
     for volume in volumes.each() {
         storage::warn_of_retired_drivers(volume);
         if let Some(repository) = volume.optional("gitRepo") {
-            repository.warn("deprecated in v1.11");
+            repository.warn("deprecated in v1.11, and disabled by default in v1.33+");
         }
         if let Some(source) = volume.optional("ephemeral") {
             storage::claim_spec::warn(source.get("volumeClaimTemplate").get("spec"));

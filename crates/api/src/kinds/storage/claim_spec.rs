@@ -15,6 +15,11 @@ pub fn set_defaults(spec: &mut Value) {
 }
 
 pub fn validate(spec: Field) {
+    validate_change(spec, &Value::Null);
+}
+
+/// `old` is null for a new claim.
+pub fn validate_change(spec: Field, old: &Value) {
     if spec["accessModes"].is_zero() {
         spec.get("accessModes").required("at least 1 access mode is required");
     }
@@ -30,7 +35,7 @@ pub fn validate(spec: Field) {
         }
     }
     validate_volume_mode(spec);
-    data_sources(spec);
+    data_sources(spec, old);
 }
 
 pub fn validate_access_modes(list: Field) {
@@ -52,13 +57,14 @@ pub fn validate_volume_mode(spec: Field) {
     spec.optional("volumeMode").into_iter().for_each(|mode| mode.must_be_one_of(&["Block", "Filesystem"]));
 }
 
-fn data_sources(spec: Field) {
+fn data_sources(spec: Field, old: &Value) {
+    let had_group = !old["dataSource"]["apiGroup"].is_null() || !old["dataSourceRef"]["apiGroup"].is_null();
     let sources = ["dataSource", "dataSourceRef"].map(|member| spec.optional(member));
     for source in sources.into_iter().flatten() {
         source.must_have(&["name", "kind"]);
-        if !source["apiGroup"].is_zero() {
+        if !source["apiGroup"].is_zero() && !had_group {
             source.get("apiGroup").must_pass(names::dns_subdomain);
-        } else if source["kind"] != "PersistentVolumeClaim" {
+        } else if source["apiGroup"].is_zero() && source["kind"] != "PersistentVolumeClaim" {
             let detail = "must be 'PersistentVolumeClaim' when referencing the default apiGroup";
             source.invalid_value(source["kind"].text(), detail);
         }

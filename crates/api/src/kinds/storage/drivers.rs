@@ -91,6 +91,8 @@ pub fn glusterfs(source: Field) {
     source.must_have(&["endpoints", "path"]);
     if source["endpointsNamespace"] == "" {
         source.get("endpointsNamespace").invalid("if the endpointnamespace is set, it must be a valid namespace name");
+    } else if let Some(namespace) = source.optional("endpointsNamespace") {
+        namespace.must_pass(names::dns_label);
     }
 }
 
