@@ -2,6 +2,7 @@
 
 mod api;
 mod bad_input;
+mod custom;
 mod expect;
 mod kubectl;
 mod lifecycle;
@@ -74,7 +75,15 @@ impl Case {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let all = [api::CASES, workloads::CASES, validation::CASES, lifecycle::CASES, bad_input::CASES];
+    let all = [
+        api::CASES,
+        custom::PORTABLE_CASES,
+        custom::CASES,
+        workloads::CASES,
+        validation::CASES,
+        lifecycle::CASES,
+        bad_input::CASES,
+    ];
     let chosen = |case: &&Case| {
         case.short_name().contains(&args.filter) && (!args.upstream || matches!(case.body, Body::Portable(_)))
     };

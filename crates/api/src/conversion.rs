@@ -5,17 +5,42 @@
 use std::slice;
 use std::sync::Arc;
 
-use coracle_model::Object;
+use coracle_model::json::Json;
+use coracle_model::{Object, schema};
 use serde_json::Value;
 
-use crate::kind::Kind;
-use crate::{Api, ApiError, Result};
+use crate::kind::{Kind, Subresource};
+use crate::{Api, ApiError, Request, Result};
 
-/// How a built-in kind differs from the version that stores its objects. Both directions leave what the schema would.
+/// How a built-in kind differs from the version that stores its objects.
 #[derive(Clone, Copy)]
 pub struct Translation {
+    pub served_version: &'static str,
+    pub stored_version: &'static str,
+    /// Both directions may leave zero values and unknown fields to the schema.
     pub from_stored: fn(&mut Value),
     pub to_stored: fn(&mut Value),
+}
+
+impl Translation {
+    pub fn served(&self, stored: &Value) -> Value {
+        translated(stored.clone(), self.from_stored, self.served_version)
+    }
+
+    pub fn stored(&self, served: &Value) -> Value {
+        translated(served.clone(), self.to_stored, self.stored_version)
+    }
+}
+
+fn translated(mut object: Value, translate: fn(&mut Value), api_version: &str) -> Value {
+    translate(&mut object);
+    object.set("apiVersion", api_version);
+    if let Some(Err(mismatch)) =
+        schema::message_for(api_version, object["kind"].text()).map(|it| schema::conform(it, &mut object))
+    {
+        tracing::error!(%mismatch, api_version, "a translation made an object that is not of its kind");
+    }
+    object
 }
 
 impl Kind {
@@ -51,7 +76,7 @@ impl Api {
             values.iter_mut().for_each(|value| custom.definition.reshape(value));
             Box::pin(self.convert_custom(&custom.definition, &mut values, &kind.api_version)).await?;
         } else if let Some(translation) = kind.translation {
-            values.iter_mut().for_each(translation.from_stored);
+            values.iter_mut().for_each(|value| *value = translation.served(value));
         }
         for (object, value) in foreign.into_iter().zip(values) {
             let mut served = Object::new(kind.resource, &value).map_err(ApiError::internal)?;
@@ -61,14 +86,34 @@ impl Api {
         Ok(())
     }
 
-    /// Brings an object of `kind` to the version that is stored.
-    pub(crate) async fn convert_for_storage(&self, kind: &Kind, object: &mut Value) -> Result<()> {
-        if let Some(definition) = kind.custom.as_ref().map(|custom| &custom.definition) {
+    /// Brings the object that `request` is about to write to the version that is stored.
+    pub(crate) async fn convert_for_storage(&self, request: &Request, object: &mut Value) -> Result<()> {
+        if let Some(definition) = request.kind.custom.as_ref().map(|custom| &custom.definition) {
             Box::pin(self.convert_custom(definition, slice::from_mut(object), definition.stored_version())).await?;
             definition.reshape(object);
-        } else if let Some(translation) = kind.translation {
-            (translation.to_stored)(object);
+        } else if let Some(translation) = request.kind.translation {
+            *object = translation.stored(object);
+            if request.kind.has(Subresource::Status) {
+                self.restore_unwritten_part(request, object);
+            }
         }
+        Ok(())
+    }
+
+    /// A translation can lose detail, or move it into metadata. Neither may reach the part that is not being written.
+    fn restore_unwritten_part(&self, request: &Request, object: &mut Value) {
+        let part = if request.subresource == Some(Subresource::Status) { "spec" } else { "status" };
+        let empty = || self.catalog().by_resource(request.kind.resource).map(|stored| stored.empty_status());
+        object.set(part, self.store.get(&request.key).map(|old| old.to_value().remove(part)).or_else(empty));
+    }
+
+    /// Brings an object from one version of a resource to another.
+    pub(crate) async fn convert(&self, from: &Kind, to: &Kind, object: &mut Value) -> Result<()> {
+        if let Some(custom) = &to.custom {
+            return Box::pin(self.convert_custom(&custom.definition, slice::from_mut(object), &to.api_version)).await;
+        }
+        from.translation.into_iter().for_each(|translation| *object = translation.stored(object));
+        to.translation.into_iter().for_each(|translation| *object = translation.served(object));
         Ok(())
     }
 }

@@ -14,6 +14,8 @@ mod registry;
 mod rules;
 pub(crate) mod schema;
 pub(crate) mod shaping;
+#[cfg(test)]
+mod tests;
 pub(crate) mod values;
 mod webhook;
 

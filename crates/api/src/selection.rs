@@ -20,8 +20,11 @@ impl Selection {
     pub fn parse(kind: &Arc<Kind>, labels: &str, fields: &str) -> Result<Self> {
         let labels = labels.parse().map_err(ApiError::bad_request)?;
         let fields: FieldSelector = fields.parse().map_err(ApiError::bad_request)?;
-        let is_known =
-            |field| matches!(field, "metadata.name" | "metadata.namespace") || kind.rules.is_selectable(field);
+        let is_known = |field| match field {
+            "metadata.name" => true,
+            "metadata.namespace" => kind.namespaced || kind.custom.is_none(),
+            field => kind.rules.is_selectable(field),
+        };
         match fields.0.iter().find(|term| !is_known(&term.field)) {
             Some(term) => Err(ApiError::bad_request(format_args!("field label not supported: {}", term.field))),
             None => Ok(Self { kind: kind.clone(), labels, fields }),

@@ -67,6 +67,7 @@ fn served(kind: &Kind) -> ServedKind<'_> {
         plural: kind.resource.plural(),
         namespaced: kind.namespaced,
         verbs: kind.verbs,
+        custom: kind.custom.as_ref(),
         subresources: kind.subresources.iter().map(subresource).collect(),
     }
 }

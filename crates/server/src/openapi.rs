@@ -1,10 +1,12 @@
 //! The OpenAPI documents, as pure functions of the kinds that are served.
 
+mod custom;
 mod gnostic;
 mod operations;
 mod paths;
 mod schemas;
 
+use coracle_api::custom::Custom;
 use serde_json::{Map, Value, json};
 
 use schemas::Schemas;
@@ -15,7 +17,7 @@ pub const V2_PROTOBUF_ACCEPT: &str = "application/com.github.proto-openapi.spec.
 pub const V2_PROTOBUF_CONTENT_TYPE: &str = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
 
 /// A kind in a group and version. The core group is `""`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct KindName<'a> {
     pub group: &'a str,
     pub version: &'a str,
@@ -38,13 +40,14 @@ impl KindName<'_> {
 }
 
 /// A resource, as discovery lists it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct ServedKind<'a> {
     pub name: KindName<'a>,
     pub plural: &'a str,
     pub namespaced: bool,
     pub verbs: &'a [&'a str],
     pub subresources: Vec<ServedSubresource<'a>>,
+    pub custom: Option<&'a Custom>,
 }
 
 /// A subresource, such as `scale`, and the kind that it takes and returns.
@@ -111,8 +114,14 @@ mod tests {
     fn kinds() -> Vec<ServedKind<'static>> {
         let name = |group, version, kind| KindName { group, version, kind };
         let verbs = &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
-        let served =
-            |name, plural, namespaced, subresources| ServedKind { name, plural, namespaced, verbs, subresources };
+        let served = |name, plural, namespaced, subresources| ServedKind {
+            name,
+            plural,
+            namespaced,
+            verbs,
+            subresources,
+            custom: None,
+        };
         let scale =
             ServedSubresource { name: "scale", kind: name("autoscaling", "v1", "Scale"), verbs: &["get", "patch"] };
         let exec = ServedSubresource { name: "exec", kind: name("", "v1", "PodExecOptions"), verbs: &["create"] };

@@ -1,5 +1,6 @@
 //! Calls mutating and validating admission webhooks.
 
+mod equivalent;
 mod verdict;
 
 use std::sync::Arc;
@@ -130,10 +131,10 @@ impl Webhook {
         let object = object
             .ok_or_else(|| failed(&"attempted to modify the object, which is not supported for this operation"))?;
         let mut patched = shown;
-        let outcome = Patch::json(patch)
-            .and_then(|patch| patch.apply(None, &mut patched))
-            .and_then(|()| request.redecode(&mut patched));
-        outcome.map_err(|error| failed(&format_args!("returned a bad patch: {error}")))?;
+        let bad_patch = |error| failed(&format_args!("returned a bad patch: {error}"));
+        Patch::json(patch).and_then(|patch| patch.apply(None, &mut patched)).map_err(bad_patch)?;
+        equivalent::take_back(api, request, &mut patched).await?;
+        request.redecode(&mut patched).map_err(bad_patch)?;
         patched.at("metadata").set("resourceVersion", object["metadata"]["resourceVersion"].clone());
         Ok(Some(std::mem::replace(object, patched) != *object))
     }
@@ -141,12 +142,13 @@ impl Webhook {
     /// Its consent, or `None` if the write is not its business or it may be passed over.
     async fn consult(&self, api: &Api, review: Review<'_>) -> Result<Option<Verdict>> {
         let kind = matching::matching_kind(api, &self.rules, &self.match_policy, &review);
-        if kind.is_none() || matching::is_exempt(&review) || !self.selectors.matches(api, &review) {
+        let Some(kind) = kind.filter(|_| !matching::is_exempt(&review) && self.selectors.matches(api, &review)) else {
             return Ok(None);
-        }
+        };
         let version = self.admission_review_versions.iter().find(|it| matches!(it.as_str(), "v1" | "v1beta1"));
         let mut sent = json!({"kind": "AdmissionReview", "apiVersion": format!("admission.k8s.io/{}", version.map_or("v1", Text::as_str))});
         sent.set("request", review.to_json(api));
+        equivalent::show(api, review.request, &kind, sent.at("request")).await?;
 
         let reply = api.call_webhook(&self.client_config, Duration::from_secs(self.timeout_seconds), &sent).await;
         let name = &self.name;

@@ -53,6 +53,10 @@ impl Custom {
     }
 
     fn validate_whole(&self, object: Field, old: Option<&Value>) {
+        let kind = &self.definition.names.kind;
+        if object["kind"] != kind.as_str() {
+            return object.get("kind").invalid(format_args!("must be {kind}"));
+        }
         values::validate(self.schema(), object, old);
         if let Some(paths) = self.scale_paths() {
             paths.validate_spec(object);

@@ -6,6 +6,8 @@ mod keywords;
 mod structure;
 mod versions;
 
+use std::collections::BTreeSet;
+
 use coracle_model::json::Json;
 use coracle_model::names::{self, Problems};
 use coracle_model::time::Timestamp;
@@ -170,7 +172,8 @@ fn validate_stored_versions(definition: Field) {
     if stored.is_zero() {
         return stored.invalid("must have at least one stored version");
     }
-    for name in storage_versions(&definition).filter(|name| !stored.items().contains(name)) {
+    let mut unclaimed = BTreeSet::from_iter(stored.items().iter().map(Json::text));
+    for name in storage_versions(&definition).filter(|name| !unclaimed.remove(name.text())) {
         stored.invalid(format_args!("must have the storage version {}", name.text()));
     }
     let versions = definition["spec"]["versions"].items();

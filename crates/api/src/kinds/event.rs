@@ -1,5 +1,7 @@
 //! Event: validation and columns.
 
+pub mod events_v1;
+
 use coracle_model::json::Json;
 use coracle_model::names::{self, Problems};
 use coracle_model::time::Timestamp;

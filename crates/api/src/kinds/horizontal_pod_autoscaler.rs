@@ -1,6 +1,7 @@
 //! HorizontalPodAutoscaler: defaults, validation and columns.
 
 mod metrics;
+pub mod v1;
 
 use coracle_model::json::Json;
 use coracle_model::time::Timestamp;

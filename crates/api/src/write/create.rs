@@ -67,7 +67,7 @@ impl Api {
             return Err(ApiError::internal("resourceVersion should not be set on objects to be created"));
         }
 
-        self.convert_for_storage(kind, &mut object).await?;
+        self.convert_for_storage(request, &mut object).await?;
         let mut attempts_left = if generates_name { NAME_ATTEMPTS } else { 1 };
         loop {
             let encoded = encode(kind.resource, &object, managed_fields.clone())?;

@@ -40,7 +40,9 @@ impl Request {
             if self.custom_body().is_none() {
                 body.set_default(member, expected);
             }
-            if body[member] != expected {
+            // A custom object of another kind is refused later, as invalid.
+            let is_left_to_rules = member == "kind" && self.custom_body().is_some() && !body[member].is_zero();
+            if body[member] != expected && !is_left_to_rules {
                 let found = body[member].text();
                 let message =
                     format!("the {noun} in the data ({found}) does not match the expected {noun} ({expected})");

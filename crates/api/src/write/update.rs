@@ -125,7 +125,7 @@ impl Api {
         };
         warnings.into_iter().for_each(|warning| request.warn(warning));
         self.admit(request, Attempt::Update { object: &object, old: &old_value }).await?;
-        self.convert_for_storage(&request.kind, &mut object).await?;
+        self.convert_for_storage(request, &mut object).await?;
         encode(request.kind.resource, &object, owners.encode())
     }
 }

@@ -55,7 +55,7 @@ fn response(out: &mut Writer, response: &Value) {
 }
 
 fn schema(out: &mut Writer, node: &Value) {
-    scalars(out, node, &[(1, "$ref"), (2, "format"), (19, "required")]);
+    scalars(out, node, &[(1, "$ref"), (2, "format"), (4, "description"), (19, "required")]);
     each(out, 20, &node["enum"], any);
     each(out, 21, &node["additionalProperties"], wrapped_schema);
     each(out, 22, &node["type"], |out, name| out.text(1, name.as_str().unwrap_or_default()));

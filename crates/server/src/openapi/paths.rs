@@ -10,17 +10,19 @@ use super::{
 };
 use crate::protobuf;
 
+/// A custom resource takes all but the last, which is how kubectl knows to send it a merge patch.
 const PATCH_TYPES: [&str; 4] = [
     "application/json-patch+json",
     "application/merge-patch+json",
-    "application/strategic-merge-patch+json",
     "application/apply-patch+yaml",
+    "application/strategic-merge-patch+json",
 ];
 
 pub(super) fn render<'a>(kinds: impl Iterator<Item = &'a ServedKind<'a>>, schemas: &mut Schemas) -> Value {
-    let mut paths = Paths { items: json!({}), schemas };
+    let mut paths = Paths { items: json!({}), schemas, custom: None };
     for served in kinds {
         let ServedKind { name, plural, .. } = *served;
+        paths.custom = served.custom.map(|custom| (name, paths.schemas.custom(name, custom)));
         let (scope, subject) = match served.namespaced {
             true => ("namespaces/{namespace}/", format!("Namespaced{}", name.kind)),
             false => ("", name.kind.to_owned()),
@@ -48,6 +50,8 @@ pub(super) fn render<'a>(kinds: impl Iterator<Item = &'a ServedKind<'a>>, schema
 struct Paths<'a> {
     items: Value,
     schemas: &'a mut Schemas,
+    /// The kind being added, if it is custom, with the schemas of its object and its list.
+    custom: Option<(KindName<'a>, [Value; 2])>,
 }
 
 impl Paths<'_> {
@@ -81,7 +85,11 @@ impl Paths<'_> {
     /// Version 2 counts the body as a parameter, which this returns.
     fn describe_request(&mut self, rendered: &mut Value, operation: &Operation, kind: KindName) -> Option<Value> {
         let body = operation.request?;
-        let media_types: &[_] = if body == Body::Patch { &PATCH_TYPES } else { &["*/*"] };
+        let media_types: &[_] = match body {
+            Body::Patch if self.custom.is_some() => &PATCH_TYPES[..3],
+            Body::Patch => &PATCH_TYPES,
+            _ => &["*/*"],
+        };
         let required = body != Body::DeleteOptions;
         let schema = self.schema(body, kind)?;
         if self.schemas.dialect == Dialect::V2 {
@@ -109,6 +117,11 @@ impl Paths<'_> {
 
     /// Nothing for a stream such as `exec`, whose kind has no message.
     fn schema(&mut self, body: Body, kind: KindName) -> Option<Value> {
+        match (&self.custom, body) {
+            (Some((name, [object, _])), Body::Object) if *name == kind => return Some(object.clone()),
+            (Some((_, [_, list])), Body::List) => return Some(list.clone()),
+            _ => {}
+        }
         let message = match body {
             Body::Patch => return Some(self.schemas.patch()),
             Body::Object => message_for(&kind.api_version(), kind.kind),

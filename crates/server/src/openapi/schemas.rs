@@ -1,9 +1,10 @@
 //! Turns messages of the schema table into OpenAPI schemas.
 
-use coracle_model::schema::{Alternative, Field, Message, Opaque, Shape};
+use coracle_api::custom::Custom;
+use coracle_model::schema::{Alternative, Field, Message, Opaque, Shape, message_for};
 use serde_json::{Map, Value, json};
 
-use super::{Dialect, KindName};
+use super::{Dialect, KindName, custom};
 
 const MACHINERY: &str = "io.k8s.apimachinery.pkg";
 
@@ -24,6 +25,26 @@ impl Schemas {
 
     pub(super) fn message(&mut self, message: &Message) -> Value {
         self.reference(message.full_name, |schemas| schemas.define(message))
+    }
+
+    /// The schemas of a custom resource and of its list.
+    pub(super) fn custom(&mut self, name: KindName, resource: &Custom) -> [Value; 2] {
+        let dialect = self.dialect;
+        let [object_metadata, list_metadata] = ["ConfigMap", "ConfigMapList"].map(|holder| {
+            let field = message_for("v1", holder).and_then(|holder| holder.field("metadata"));
+            field.map(|field| self.property(field)).unwrap_or_default()
+        });
+        let mut define = |name: KindName, schema: &dyn Fn() -> Value| {
+            let domain = Vec::from_iter(name.group.rsplit('.')).join(".");
+            self.reference(&format!("{domain}.{}.{}", name.version, name.kind), |_| {
+                let mut schema = schema();
+                schema["x-kubernetes-group-version-kind"] = json!([name.to_json()]);
+                schema
+            })
+        };
+        let object = define(name, &|| custom::object(resource.schema_source(), dialect, &object_metadata));
+        let list = define(KindName { kind: resource.list_kind(), ..name }, &|| custom::list(&object, &list_metadata));
+        [object, list]
     }
 
     /// The body of a patch, which may be any object.
