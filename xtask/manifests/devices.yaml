@@ -29,8 +29,18 @@ spec:
     config: [{requests: [nic], opaque: {driver: nic.example.com, parameters: {mtu: 9000}}}]
 status:
   allocation:
+    allocationTimestamp: "2026-01-01T00:00:00Z"
     devices:
-      results: [{request: gpu, driver: gpu.example.com, pool: wide, device: gpu-0, adminAccess: false}]
+      results:
+        - request: gpu
+          driver: gpu.example.com
+          pool: wide
+          device: gpu-0
+          adminAccess: false
+          tolerations: [{key: hot}]
+          bindingConditions: [Attached]
+          bindingFailureConditions: [Failed]
+          consumedCapacity: {memory: 1Gi}
       config: [{source: FromClass, requests: [gpu], opaque: {driver: gpu.example.com, parameters: {a: b}}}]
     nodeSelector: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [wide]}]}]}
   reservedFor: [{apiGroup: "", resource: pods, name: web, uid: one}]
@@ -49,7 +59,14 @@ spec:
   metadata: {labels: {app: web}, annotations: {note: text}}
   spec:
     devices:
-      requests: [{name: gpu, exactly: {deviceClassName: gpu.example.com, adminAccess: false}}]
+      requests:
+        - name: gpu
+          exactly:
+            deviceClassName: gpu.example.com
+            adminAccess: false
+            tolerations: [{key: hot}]
+            capacity: {requests: {memory: 1Gi}}
+      constraints: [{distinctAttribute: example.com/slot}]
 ---
 apiVersion: resource.k8s.io/v1
 kind: ResourceSlice

@@ -256,6 +256,11 @@ pub trait Rules: Send + Sync {
     }
 }
 
+/// For a `prepare_update` that must count a change before it drops the change.
+pub fn start_new_generation(object: &mut Value, old: &Value) {
+    object.at("metadata").set("generation", old["metadata"]["generation"].int().saturating_add(1));
+}
+
 /// A column of `kubectl get`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 
 use super::cells;
-use crate::kind::{Column, Kind, Rules, age};
+use crate::kind::{Column, Kind, Rules, age, start_new_generation};
 use crate::validation::Field;
 
 pub fn kind() -> Kind {
@@ -39,7 +39,7 @@ impl Rules for CsiDriver {
         drop_gated_fields(driver);
         // Unlike other kinds, it counts changes from zero.
         if driver["spec"] != old["spec"] {
-            driver.at("metadata").set("generation", old["metadata"]["generation"].int().saturating_add(1));
+            start_new_generation(driver, old);
         }
     }
 

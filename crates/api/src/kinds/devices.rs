@@ -81,7 +81,9 @@ fn validate_selectors(selectors: Field) {
     for cel in bounded(selectors, MAX_ITEMS).map(|selector| selector.get("cel")) {
         if cel.is_null() {
             cel.required("");
-        } else if cel.get("expression").must_be_set() {
+        } else if cel["expression"].is_zero() {
+            cel.get("expression").invalid("compilation failed: the expression is empty");
+        } else {
             cel.get("expression").must_fit(MAX_BLOB_BYTES);
         }
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 
 use super::cells;
-use crate::kind::{Column, Kind, Rules, age};
+use crate::kind::{Column, Kind, Rules, age, start_new_generation};
 use crate::validation::{Field, Findings, addresses, ports};
 
 pub fn kind() -> Kind {
@@ -34,7 +34,7 @@ impl Rules for EndpointSlice {
     /// Counts the generation itself, because labels count and so does what is about to be dropped.
     fn prepare_update(&self, slice: &mut Value, old: &Value) {
         if ["/endpoints", "/ports", "/metadata/labels"].iter().any(|path| slice.pointer(path) != old.pointer(path)) {
-            slice.at("metadata").set("generation", old["metadata"]["generation"].int().saturating_add(1));
+            start_new_generation(slice, old);
         }
         drop_beta_topology(slice);
     }

@@ -1,4 +1,4 @@
-//! ResourceQuota: validation, warnings and columns.
+//! ResourceQuota: validation and columns.
 
 use coracle_model::Resource;
 use coracle_model::json::Json;
@@ -56,23 +56,6 @@ impl Rules for ResourceQuota {
     fn validate_status_update(&self, quota: Field, _old: &Value) {
         validate_list(quota.get("status").get("hard"));
         validate_list(quota.get("status").get("used"));
-    }
-
-    fn warnings(&self, quota: &Value, old: Option<&Value>) -> Vec<String> {
-        let hard = &quota["spec"]["hard"];
-        let exceeding = |resource: &str| {
-            let (requests, limits) = (format!("requests.{resource}"), format!("limits.{resource}"));
-            let is_bare = hard[&requests].is_null() && matches!(resource, "cpu" | "memory");
-            let requests = if is_bare { resource } else { &requests };
-            let (request, limit) = (amount(hard.get(requests)?), amount(hard.get(&limits)?));
-            (request > limit)
-                .then(|| format!("ResourceQuota {requests} ({request}) should be less than {limits} ({limit})"))
-        };
-        ["cpu", "memory", "storage", "ephemeral-storage"]
-            .into_iter()
-            .filter(|_| old.is_none())
-            .filter_map(exceeding)
-            .collect()
     }
 
     fn columns(&self) -> Vec<Column> {

@@ -36,9 +36,11 @@ impl Rules for RuntimeClass {
         pod::resources::validate_overhead(class.get("overhead").showing(&class["overhead"]["podFixed"]));
         let scheduling = class.get("scheduling");
         metadata::labels(scheduling.get("nodeSelector"));
-        pod::placement::tolerations(scheduling.get("tolerations"));
+        // Upstream repeats the step.
+        let tolerations = scheduling.get("tolerations");
+        pod::placement::tolerations(tolerations.get("tolerations").showing(tolerations.value));
         let mut seen = BTreeSet::new();
-        for toleration in scheduling.get("tolerations").each() {
+        for toleration in tolerations.each() {
             if !seen.insert(["key", "operator", "value", "effect"].map(|member| toleration.value[member].text())) {
                 toleration.duplicate();
             }

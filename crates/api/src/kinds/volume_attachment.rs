@@ -57,7 +57,7 @@ impl Rules for VolumeAttachment {
     }
 
     fn columns(&self) -> Vec<Column> {
-        let own = ["Attacher", "PV", "Node"].map(Column::text);
+        let own = [Column { format: "name", ..Column::text("Attacher") }, Column::text("PV"), Column::text("Node")];
         [Column::NAME].into_iter().chain(own).chain([Column::boolean("Attached"), Column::AGE]).collect()
     }
 

@@ -11,19 +11,23 @@ use crate::kinds::node_selector;
 use crate::kinds::storage::drivers::csi_driver_name;
 use crate::validation::{Field, addresses, conditions};
 
-pub fn prepare(status: &mut Value, old: &Value) {
-    // These belong to `DRADeviceTaints`, `DRADeviceBindingConditions` and `DRAConsumableCapacity`, which are off.
+pub fn prepare(status: &mut Value, old_claim: &Value) {
+    let old = &old_claim["status"];
+    let shares: &[&str] =
+        if request::consumes_capacity(&old_claim["spec"]["devices"]) { &[] } else { &["shareID", "consumedCapacity"] };
+    // These belong to `DRADeviceBindingConditions` and `DRAConsumableCapacity`, which are off.
     if let Some(allocation) = status.get_mut("allocation") {
         allocation.remove("allocationTimestamp");
         for result in allocation.at("devices").items_at("results") {
-            remove_all(result, &["bindingConditions", "bindingFailureConditions", "shareID", "consumedCapacity"]);
+            remove_all(result, &["bindingConditions", "bindingFailureConditions"]);
+            remove_all(result, shares);
         }
     }
     let released = &allocated(old) - &allocated(status);
     let mut kept = Vec::from_iter(
         status["devices"].items().iter().filter(|device| !released.contains(&identity(device))).cloned(),
     );
-    kept.iter_mut().for_each(|device| drop(device.remove("shareID")));
+    kept.iter_mut().for_each(|device| remove_all(device, shares));
     status.set("devices", Some(kept).filter(|kept| !kept.is_empty()));
 }
 

@@ -28,19 +28,22 @@ struct Claim;
 impl Rules for Claim {
     fn set_defaults(&self, claim: &mut Value) {
         request::set_defaults(claim.at("spec").at("devices"));
+        if let Some(allocated) = claim.pointer_mut("/status/allocation/devices") {
+            allocated.items_at("results").iter_mut().for_each(request::default_tolerations);
+        }
     }
 
     fn prepare_create(&self, claim: &mut Value, _now: Timestamp) {
-        request::drop_gated_fields(claim.at("spec").at("devices"));
+        request::drop_gated_fields(claim.at("spec").at("devices"), &Value::Null);
     }
 
-    fn prepare_update(&self, claim: &mut Value, _old: &Value) {
-        request::drop_gated_fields(claim.at("spec").at("devices"));
+    fn prepare_update(&self, claim: &mut Value, old: &Value) {
+        request::drop_gated_fields(claim.at("spec").at("devices"), &old["spec"]["devices"]);
     }
 
     fn prepare_status_update(&self, claim: &mut Value, old: &Value) {
         metadata::restore(claim, old);
-        allocation::prepare(claim.at("status"), &old["status"]);
+        allocation::prepare(claim.at("status"), old);
     }
 
     fn validate(&self, claim: Field) {

@@ -5,8 +5,7 @@ use coracle_model::names;
 use serde_json::Value;
 
 use super::{
-    MAX_ITEMS, UNCOMPILED, bounded, named, remove_all, validate_attribute_name, validate_configuration,
-    validate_selectors,
+    MAX_ITEMS, UNCOMPILED, bounded, named, validate_attribute_name, validate_configuration, validate_selectors,
 };
 use crate::validation::Field;
 
@@ -16,6 +15,7 @@ const UNKNOWN_REQUEST: &str =
 
 pub fn set_defaults(devices: &mut Value) {
     for_each_choice(devices, |choice| {
+        default_tolerations(choice);
         choice.set_default("allocationMode", "ExactCount");
         if choice["allocationMode"] == "ExactCount" {
             choice.set_default("count", 1);
@@ -23,10 +23,19 @@ pub fn set_defaults(devices: &mut Value) {
     });
 }
 
-/// The gates `DRADeviceTaints` and `DRAConsumableCapacity` are off.
-pub fn drop_gated_fields(devices: &mut Value) {
-    for_each_choice(devices, |choice| remove_all(choice, &["tolerations", "capacity"]));
-    devices.items_at("constraints").iter_mut().for_each(|constraint| drop(constraint.remove("distinctAttribute")));
+/// The gate `DRAConsumableCapacity` is off, but upstream keeps `distinctAttribute`, and takes it as a sign of use.
+pub fn consumes_capacity(devices: &Value) -> bool {
+    devices["constraints"].items().iter().any(|constraint| !constraint["distinctAttribute"].is_null())
+}
+
+pub fn drop_gated_fields(devices: &mut Value, old: &Value) {
+    if !consumes_capacity(old) {
+        for_each_choice(devices, |choice| drop(choice.remove("capacity")));
+    }
+}
+
+pub fn default_tolerations(holder: &mut Value) {
+    holder.items_at("tolerations").iter_mut().for_each(|toleration| toleration.set_default("operator", "Equal"));
 }
 
 pub fn validate(devices: Field) {
@@ -42,11 +51,11 @@ pub fn validate(devices: Field) {
     }
     for constraint in bounded(devices.get("constraints"), MAX_ITEMS) {
         validate_references(constraint.get("requests"), &devices);
-        let attribute = constraint.get("matchAttribute");
-        if attribute.is_null() {
-            attribute.required("");
+        let attribute = constraint.optional("matchAttribute").or(constraint.optional("distinctAttribute"));
+        let Some(attribute) = attribute else {
+            constraint.get("matchAttribute").required("");
             continue;
-        }
+        };
         validate_attribute_name(attribute, attribute.text());
         if !attribute.is_zero() && !attribute.text().contains('/') {
             attribute.invalid("must include a domain");
@@ -100,10 +109,24 @@ fn for_each_choice(devices: &mut Value, edit: impl Fn(&mut Value)) {
 fn validate_choice(choice: Field) {
     choice.get("deviceClassName").must_be_set_and_pass(names::dns_subdomain);
     validate_selectors(choice.get("selectors"));
+    choice.get("tolerations").each().for_each(validate_toleration);
     let (mode, count) = (choice.get("allocationMode"), choice.get("count"));
     match mode.text() {
         "All" if !count.is_null() => count.invalid("must not be specified when allocationMode is 'All'"),
         "ExactCount" if count.int() <= 0 => count.invalid("must be greater than zero"),
         _ => mode.must_be_one_of(&["All", "ExactCount"]),
+    }
+}
+
+fn validate_toleration(toleration: Field) {
+    toleration.get("key").must_pass_if_present(names::qualified_name);
+    let value = toleration.get("value");
+    match toleration["operator"].text() {
+        "Equal" => value.must_pass(names::label_value),
+        "Exists" if !value.is_null() => value.invalid("must be empty for operator `Exists`"),
+        _ => toleration.get("operator").must_be_one_of(&["Equal", "Exists"]),
+    }
+    if let Some(effect) = toleration.optional("effect") {
+        effect.must_be_one_of(&["NoExecute", "NoSchedule"]);
     }
 }

@@ -7,7 +7,7 @@ use coracle_model::time::Timestamp;
 use serde_json::Value;
 
 use super::{API_VERSION, MAX_ITEMS, named, remove_all, validate_attribute_name, validate_pool_name};
-use crate::kind::{Column, Kind, Rules, age};
+use crate::kind::{Column, Kind, Rules, age, start_new_generation};
 use crate::kinds::storage::drivers::csi_driver_name;
 use crate::kinds::{cells, node_selector};
 use crate::validation::Field;
@@ -30,7 +30,10 @@ impl Rules for Slice {
         drop_gated_fields(slice.at("spec"));
     }
 
-    fn prepare_update(&self, slice: &mut Value, _old: &Value) {
+    fn prepare_update(&self, slice: &mut Value, old: &Value) {
+        if slice["spec"] != old["spec"] {
+            start_new_generation(slice, old);
+        }
         drop_gated_fields(slice.at("spec"));
     }
 
