@@ -1,22 +1,31 @@
 //! Admission: the steps that may change or refuse a write because of other objects. They run in upstream's order.
 
+mod claim_resize;
+mod default_class;
 mod device_admin;
+mod limit_ranger;
 mod matching;
 mod namespace_lifecycle;
 mod one_cluster;
+mod pod_security;
 mod priority;
+mod resource_quota;
 mod review;
+mod runtime_class;
 mod service_account;
+mod storage_protection;
 mod taints;
 mod webhooks;
 
 use coracle_model::{Object, Resource};
 use review::Review;
 use serde_json::Value;
+pub use storage_protection::protection_finalizer;
 use webhooks::Mutators;
 
 use crate::custom::Custom;
 use crate::kind::Subresource;
+use crate::quota::Claim;
 use crate::subresources::scale;
 use crate::{Api, ApiError, Request, Result};
 
@@ -63,27 +72,38 @@ impl Api {
         }
         match (request.kind.resource, request.subresource, old) {
             (Resource::PODS, None, None) => {
+                limit_ranger::set_defaults(&self.cache, request, object);
                 service_account::attach(self, request, object).await?;
                 priority::resolve(&self.cache, request, object)?;
                 taints::tolerate_failing_nodes(object);
+                runtime_class::apply(&self.cache, request, object)?;
             }
             (Resource::PODS, None, Some(old)) => {
                 priority::keep(object, old);
                 taints::tolerate_failing_nodes(object);
             }
             (Resource::NODES, None, None) => taints::mark_not_ready(object),
+            (resource @ Resource::PERSISTENT_VOLUME_CLAIMS, None, None) => {
+                default_class::choose_storage_class(&self.cache, object);
+                storage_protection::protect(resource, object);
+            }
+            (resource @ (Resource::PERSISTENT_VOLUMES | Resource::VOLUME_ATTRIBUTES_CLASSES), None, None) => {
+                storage_protection::protect(resource, object);
+            }
+            (Resource::INGRESSES, None, None) => default_class::choose_ingress_class(&self.cache, object),
             _ => {}
         }
         Ok(())
     }
 
-    /// Runs after validation, and changes nothing.
-    pub(crate) async fn admit(&self, request: &Request, attempt: Attempt<'_>) -> Result<()> {
+    /// Runs after validation, and leaves the object as it is. A create keeps the claim until it has committed.
+    pub(crate) async fn admit(&self, request: &Request, attempt: Attempt<'_>) -> Result<Option<Claim>> {
+        self.admit_by_namespace_policy(request, attempt)?;
         self.admit_built_in(request, attempt)?;
         if webhooks::are_configured(self) {
             Box::pin(self.admit_by_configuration(request, attempt)).await?;
         }
-        Ok(())
+        resource_quota::charge(self, request, attempt).await
     }
 
     async fn admit_by_configuration(&self, request: &Request, attempt: Attempt<'_>) -> Result<()> {
@@ -103,6 +123,40 @@ impl Api {
             }
         };
         webhooks::validate(self, Review { request, object, old }).await
+    }
+
+    /// The limits and standards that a namespace sets for its workloads and claims.
+    fn admit_by_namespace_policy(&self, request: &Request, attempt: Attempt<'_>) -> Result<()> {
+        let cache = &self.cache;
+        let (object, old) = match attempt {
+            Attempt::Create(object) => (object, None),
+            Attempt::Update { object, old } => (object, Some(old)),
+            Attempt::Delete(_) => return Ok(()),
+        };
+        match (request.kind.resource, request.subresource, old) {
+            (Resource::PODS, None, None) => {
+                limit_ranger::bound_pod(cache, request, object)?;
+                service_account::restrict_secrets(cache, request, object)?;
+                pod_security::judge_pod(cache, request, object)?;
+                runtime_class::require_its_overhead(cache, request, object)?;
+            }
+            (Resource::PODS, None, Some(old)) if pod_security::runs_other_images(object, old) => {
+                pod_security::judge_pod(cache, request, object)?;
+            }
+            (Resource::PODS, Some(Subresource::EphemeralContainers), Some(old)) if object["spec"] != old["spec"] => {
+                service_account::restrict_secrets(cache, request, object)?;
+                pod_security::judge_pod(cache, request, object)?;
+            }
+            (Resource::PODS, Some(Subresource::Resize), _) => limit_ranger::bound_pod(cache, request, object)?,
+            (Resource::PERSISTENT_VOLUME_CLAIMS, None, _) => {
+                limit_ranger::bound_claim(cache, request, object)?;
+                old.map_or(Ok(()), |old| claim_resize::require_expandable_class(cache, request, object, old))?;
+            }
+            (Resource::NAMESPACES, None, _) => pod_security::judge_namespace(cache, request, object, old)?,
+            (_, None, _) => pod_security::judge_template(cache, request, object),
+            _ => {}
+        }
+        Ok(())
     }
 
     fn admit_built_in(&self, request: &Request, attempt: Attempt<'_>) -> Result<()> {

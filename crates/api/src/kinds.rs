@@ -35,13 +35,13 @@ mod node;
 mod node_selector;
 mod persistent_volume;
 mod persistent_volume_claim;
-mod pod;
+pub(crate) mod pod;
 mod pod_template;
 mod priority_class;
 mod priority_level;
 mod replica_set;
 mod replication_controller;
-mod resource_list;
+pub(crate) mod resource_list;
 mod resource_quota;
 mod role;
 mod role_binding;
@@ -51,7 +51,7 @@ mod service;
 mod service_account;
 mod service_cidr;
 mod stateful_set;
-mod storage;
+pub(crate) mod storage;
 mod storage_class;
 #[cfg(test)]
 mod trial;
@@ -60,6 +60,7 @@ mod volume_attributes_class;
 mod workload;
 
 pub(crate) use service::validate_cluster_ips;
+pub use storage::attribute_classes_of;
 
 use crate::kind::Kind;
 

@@ -15,6 +15,7 @@ pub mod kinds;
 pub mod managed;
 pub mod outbound;
 mod patch;
+pub mod quota;
 mod read;
 mod request;
 mod selection;
@@ -25,6 +26,7 @@ mod write;
 
 use std::sync::Arc;
 
+pub use admission::protection_finalizer;
 pub use catalog::Catalog;
 pub use client::Client;
 use coracle_cache::Cache;
@@ -51,6 +53,7 @@ pub struct Api {
     registry: custom::Registry,
     chance: Mutex<Chance>,
     cursor: allocation::Cursor,
+    ledger: quota::Ledger,
     outside: Outside,
 }
 
@@ -71,6 +74,7 @@ impl Api {
             registry: custom::Registry::default(),
             cursor: allocation::Cursor::starting_at(u32::from_le_bytes(chance.bytes())),
             chance: Mutex::new(chance),
+            ledger: quota::Ledger::default(),
             store,
             outside,
         });

@@ -8,7 +8,9 @@ mod garbage_collector;
 mod namespace;
 mod pods;
 mod replica_set;
+mod resource_quota;
 mod service_account;
+mod storage_protection;
 mod template;
 #[cfg(test)]
 mod trial;
@@ -24,4 +26,6 @@ pub fn start(context: &Context) {
     replica_set::start(context);
     deployment::start(context);
     disruption::start(context);
+    resource_quota::start(context);
+    storage_protection::start(context);
 }

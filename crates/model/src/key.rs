@@ -21,6 +21,7 @@ impl Resource {
     pub const DEPLOYMENTS: Self = Self("deployments.apps");
     pub const DISRUPTION_BUDGETS: Self = Self("poddisruptionbudgets.policy");
     pub const EVENTS: Self = Self("events");
+    pub const INGRESSES: Self = Self("ingresses.networking.k8s.io");
     pub const INSTANCE_GROUPS: Self = Self("instancegroups.coracle.dev");
     pub const INSTANCES: Self = Self("instances.coracle.dev");
     pub const LEASES: Self = Self("leases.coordination.k8s.io");
@@ -33,11 +34,14 @@ impl Resource {
     pub const REPLICA_SETS: Self = Self("replicasets.apps");
     pub const RESOURCE_CLAIM_TEMPLATES: Self = Self("resourceclaimtemplates.resource.k8s.io");
     pub const RESOURCE_CLAIMS: Self = Self("resourceclaims.resource.k8s.io");
+    pub const RESOURCE_QUOTAS: Self = Self("resourcequotas");
     pub const ROLE_BINDINGS: Self = Self("rolebindings.rbac.authorization.k8s.io");
     pub const ROLES: Self = Self("roles.rbac.authorization.k8s.io");
     pub const SECRETS: Self = Self("secrets");
     pub const SERVICE_ACCOUNTS: Self = Self("serviceaccounts");
     pub const SERVICES: Self = Self("services");
+    pub const STORAGE_CLASSES: Self = Self("storageclasses.storage.k8s.io");
+    pub const VOLUME_ATTRIBUTES_CLASSES: Self = Self("volumeattributesclasses.storage.k8s.io");
 
     pub const fn new(name: &'static str) -> Self {
         Self(name)

@@ -1,7 +1,10 @@
 //! Gives a pod its service account, that account's pull secrets, and a volume with its token.
 
+mod secrets;
+
 use std::time::Duration;
 
+use coracle_cache::Cache;
 use coracle_model::Resource;
 use coracle_model::json::Json;
 use coracle_model::views::{Typed, View};
@@ -19,8 +22,15 @@ const WAITS_FOR_DEFAULT: (usize, Duration) = (100, Duration::from_millis(10));
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Account {
+    metadata: Metadata,
     automount_service_account_token: Option<bool>,
     image_pull_secrets: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    annotations: Value,
 }
 
 impl View for Account {
@@ -28,11 +38,8 @@ impl View for Account {
 }
 
 pub async fn attach(api: &Api, request: &Request, pod: &mut Value) -> Result<()> {
-    if !pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_null() {
-        return match pod["spec"]["serviceAccountName"].is_null() {
-            true => Ok(()),
-            false => Err(forbid(request, pod, "a mirror pod may not reference service accounts")),
-        };
+    if is_mirror(pod) {
+        return restrict_secrets(&api.cache, request, pod);
     }
     for member in ["serviceAccountName", "serviceAccount"] {
         pod.at("spec").set_default(member, "default");
@@ -48,6 +55,22 @@ pub async fn attach(api: &Api, request: &Request, pod: &mut Value) -> Result<()>
     }
     spec.set_default("imagePullSecrets", account.image_pull_secrets.clone());
     Ok(())
+}
+
+pub fn restrict_secrets(cache: &Cache, request: &Request, pod: &Value) -> Result<()> {
+    let spec = &pod["spec"];
+    let refusal = if is_mirror(pod) {
+        secrets::refusal_of_mirror(spec).map(str::to_owned)
+    } else {
+        let account = cache.get::<Account>(&request.key.namespace, spec["serviceAccountName"].text());
+        let strict = account.filter(|account| secrets::are_enforced(&account.metadata.annotations));
+        strict.and_then(|account| secrets::refusal_by(&account.object.to_value(), spec))
+    };
+    refusal.map_or(Ok(()), |cause| Err(forbid(request, pod, cause)))
+}
+
+fn is_mirror(pod: &Value) -> bool {
+    !pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_null()
 }
 
 async fn find(api: &Api, namespace: &str, name: &str) -> Option<Typed<Account>> {

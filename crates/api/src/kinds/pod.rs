@@ -25,7 +25,7 @@ mod security;
 mod spec;
 mod status;
 pub(super) mod template;
-mod totals;
+pub(crate) mod totals;
 mod update;
 mod volumes;
 mod warnings;
@@ -42,7 +42,7 @@ use crate::validation::Field;
 
 /// The lists of containers that a pod is created with.
 const STARTUP_CONTAINERS: [&str; 2] = ["initContainers", "containers"];
-const ALL_CONTAINERS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+pub(crate) const ALL_CONTAINERS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
 const LIFECYCLE_HOOKS: [&str; 2] = ["postStart", "preStop"];
 

@@ -18,7 +18,7 @@ pub fn kind() -> Kind {
         short_names: vec!["quota".into()],
         subresources: vec![Subresource::Status],
         returns_deleted: true,
-        ..Kind::namespaced("v1", "ResourceQuota", Resource::new("resourcequotas"), ResourceQuota)
+        ..Kind::namespaced("v1", "ResourceQuota", Resource::RESOURCE_QUOTAS, ResourceQuota)
     }
 }
 

@@ -91,3 +91,13 @@ pub fn access_modes_cell(modes: &Value) -> Value {
     let given = known.into_iter().filter(|(name, _)| modes.items().iter().any(|mode| mode == name));
     cells::joined_or(given.map(|(_, short)| short), "")
 }
+
+/// The VolumeAttributesClasses that a claim or a volume asks for, has, or is moving to.
+pub fn attribute_classes_of(object: &Value) -> impl Iterator<Item = &str> {
+    let names = [
+        &object["spec"]["volumeAttributesClassName"],
+        &object["status"]["currentVolumeAttributesClassName"],
+        &object["status"]["modifyVolumeStatus"]["targetVolumeAttributesClassName"],
+    ];
+    names.into_iter().map(Json::text).filter(|name| !name.is_empty())
+}

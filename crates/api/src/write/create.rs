@@ -62,7 +62,7 @@ impl Api {
             kind.rules.validate(object);
         })?;
         kind.rules.warnings(&object, None).into_iter().for_each(|warning| request.warn(warning));
-        self.admit(request, Attempt::Create(&object)).await?;
+        let _quota_claim = self.admit(request, Attempt::Create(&object)).await?;
         if has_revision {
             return Err(ApiError::internal("resourceVersion should not be set on objects to be created"));
         }

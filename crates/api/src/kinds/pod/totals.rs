@@ -35,6 +35,13 @@ pub fn of_containers(spec: &Value, side: &str) -> BTreeMap<String, Quantity> {
     running
 }
 
+/// [`of_containers`], but for what the pod states for itself as a whole.
+pub fn of_pod(spec: &Value, side: &str) -> BTreeMap<String, Quantity> {
+    let mut totals = of_containers(spec, side);
+    totals.extend(amounts(&spec["resources"][side]).map(|(name, amount)| (name.to_owned(), amount)));
+    totals
+}
+
 pub fn qos_class(spec: &Value) -> &'static str {
     let budgets: Vec<_> = match &spec["resources"] {
         Value::Null => {
