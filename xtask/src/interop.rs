@@ -1,6 +1,7 @@
 //! `cargo xtask interop`: named cases that drive the real kubectl, each against a new cluster.
 
 mod api;
+mod apply;
 mod bad_input;
 mod custom;
 mod expect;
@@ -79,6 +80,8 @@ pub async fn run(args: Args) -> Result<()> {
         api::CASES,
         custom::PORTABLE_CASES,
         custom::CASES,
+        apply::PORTABLE_CASES,
+        apply::CASES,
         workloads::CASES,
         validation::CASES,
         lifecycle::CASES,

@@ -12,6 +12,8 @@ mod scale;
 mod scope;
 mod set;
 mod step;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, LazyLock};
 
@@ -25,10 +27,11 @@ use scope::Scope;
 use serde_json::{Value, json};
 
 use crate::kind::Subresource;
-use crate::{ApiError, MAX_DEPTH, Reason, Request, Result, patch};
+use crate::{ApiError, MAX_DEPTH, Reason, Request, Result, patch, write};
 
 /// Owns what an object held when it was first applied to, if nobody did.
 const EARLIER_MANAGER: &str = "before-first-apply";
+const MAX_SUBRESOURCE_BYTES: usize = 256;
 
 /// The managed fields of one object during one write: call [`Self::apply`] or not, then [`Self::record`].
 pub(crate) struct Owners<'a> {
@@ -96,17 +99,35 @@ impl<'a> Owners<'a> {
 
     /// Gives the request's manager what `object` changes, unless it came from [`Self::apply`]. `object` is decoded
     /// and has its defaults. Entries that the client put in it are taken out, and replace the stored ones.
-    pub fn record(&mut self, old: Option<&Value>, object: &mut Value) {
+    pub fn record(&mut self, old: Option<&Value>, object: &mut Value) -> Result<()> {
         let stated = object.at("metadata").remove("managedFields");
         if self.applied {
-            return;
+            return Ok(());
         }
-        if self.request.subresource.is_none() && !stated.is_zero() {
-            match stated.items() {
-                [only] if only.is_zero() => self.entries.clear(),
-                _ => entry::from_tree(&stated).into_iter().for_each(|entries| self.entries = entries),
+        let stated = match stated.items() {
+            _ if self.request.subresource.is_some() => None,
+            [] => None,
+            [only] if only.is_zero() => Some(Vec::new()),
+            _ => entry::from_tree(&stated),
+        };
+        let Some(stated) = stated else {
+            self.track(old, object);
+            return Ok(());
+        };
+        self.entries = stated;
+        self.track(old, object);
+        entry::arrange(&mut self.entries);
+        let names = |entry: &Entry| json!({"manager": entry.manager, "subresource": entry.subresource});
+        let names = self.entries.iter().map(names).collect();
+        write::check(self.request, object, |object| {
+            for entry in object.get("metadata").get("managedFields").showing(&names).each() {
+                name::validate(entry.get("manager"));
+                entry.get("subresource").must_fit(MAX_SUBRESOURCE_BYTES);
             }
-        }
+        })
+    }
+
+    fn track(&mut self, old: Option<&Value>, object: &Value) {
         let (layout, scope, before) = (self.layout(), Scope::of(self.request), old.unwrap_or(self.blank()));
         let written = match (self.entries.is_empty(), old) {
             // An object that has lost its entries stays untracked until it is applied to.

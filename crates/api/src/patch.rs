@@ -1,5 +1,7 @@
 //! The ways in which a request can describe a change.
 
+#[cfg(test)]
+mod properties;
 pub mod strategic;
 
 use coracle_model::schema::Message;

@@ -31,6 +31,11 @@ impl Kubectl {
         Ok(other)
     }
 
+    /// Helm, on the same cluster and in the same folder.
+    pub fn helm(&self) -> Self {
+        Self { program: self.program.with_file_name("helm"), ..self.clone() }
+    }
+
     /// For the requests that kubectl will not send.
     pub fn client(&self) -> Result<Client> {
         Client::from_kubeconfig(&self.kubeconfig)

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use coracle_model::json::Json;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -94,7 +95,7 @@ pub(super) fn from_tree(entries: &Value) -> Option<Vec<Entry<'static>>> {
         });
     }
     // Of a manager's repeated entries, the last counts.
-    let mut seen = rustc_hash::FxHashSet::default();
+    let mut seen = FxHashSet::default();
     read.reverse();
     read.retain(|entry| {
         let version = (entry.operation == Operation::Update).then(|| entry.api_version.clone());
@@ -103,10 +104,15 @@ pub(super) fn from_tree(entries: &Value) -> Option<Vec<Entry<'static>>> {
     Some(read)
 }
 
-/// In upstream's order, without those that own nothing. `None` if that leaves none.
-pub(super) fn encode(mut entries: Vec<Entry>) -> Option<Arc<[u8]>> {
+/// Drops the entries that own nothing, and puts the rest in upstream's order.
+pub(super) fn arrange(entries: &mut Vec<Entry>) {
     entries.retain(|entry| entry.fields != set::EMPTY);
     entries.sort_by(|left, right| rank(left).cmp(&rank(right)));
+}
+
+/// `None` if nobody owns anything.
+pub(super) fn encode(mut entries: Vec<Entry>) -> Option<Arc<[u8]>> {
+    arrange(&mut entries);
     let mut out = String::with_capacity(entries.iter().map(|entry| entry.fields.len() + 256).sum());
     for entry in &entries {
         out.push(if out.is_empty() { '[' } else { ',' });
@@ -124,13 +130,12 @@ fn rank<'a>(entry: &'a Entry) -> (Operation, &'a str, &'a str, &'a str, &'a str)
 
 /// Merges the oldest updaters of each version into one entry, until few enough are left.
 pub(super) fn cap(entries: &mut Vec<Entry>) {
-    entries.retain(|entry| entry.fields != set::EMPTY);
+    arrange(entries);
     let updaters = entries.iter().filter(|entry| entry.operation == Operation::Update).count();
     let Some(mut excess @ 1..) = updaters.checked_sub(MAX_UPDATERS) else { return };
-    entries.sort_by(|left, right| rank(left).cmp(&rank(right)));
 
     // For each version, where its merged entry is or will be.
-    let mut buckets = rustc_hash::FxHashMap::default();
+    let mut buckets = FxHashMap::default();
     let is_merged = |entry: &Entry| entry.manager == MERGED_MANAGER && entry.subresource.is_empty();
     let first_updater = entries.len() - updaters;
     for (at, entry) in entries.iter().enumerate().skip(first_updater).filter(|(_, entry)| is_merged(entry)) {

@@ -37,7 +37,7 @@ impl Api {
         metadata.remove("deletionTimestamp");
         metadata.remove("deletionGracePeriodSeconds");
         kind.rules.set_defaults(&mut object);
-        owners.record(None, &mut object);
+        owners.record(None, &mut object)?;
         let managed_fields = owners.encode();
         self.mutate(request, &mut object, None).await?;
 

@@ -46,7 +46,9 @@ impl Api {
                 }
                 (Err(_), Mutation::Apply { manifest, force }) if request.subresource.is_none() => {
                     match Box::pin(self.create_by_apply(request, manifest, *force)).await {
-                        Err(refusal) if refusal.reason == Reason::AlreadyExists => continue,
+                        Err(refusal) if refusal.reason == Reason::AlreadyExists && self.get(request).is_ok() => {
+                            continue;
+                        }
                         outcome => return outcome,
                     }
                 }
@@ -188,7 +190,7 @@ fn mutated(
     if request.subresource != Some(Subresource::Scale) {
         request.kind.rules.set_defaults(&mut object);
     }
-    owners.record(Some(current), &mut object);
+    owners.record(Some(current), &mut object)?;
     Ok(object)
 }
 
