@@ -54,8 +54,7 @@ impl Patch {
                 ApiError::new(reason, error)
             }),
             (Self::Strategic(_), None) => {
-                let message = "the body of the request was in an unknown format - accepted media types include: application/json-patch+json, application/merge-patch+json, application/apply-patch+yaml";
-                Err(ApiError::new(Reason::UnsupportedMediaType, message))
+                Err(ApiError::new(Reason::UnsupportedMediaType, "this kind does not support strategic merge patches"))
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Reads and decodes a request's body.
 
 use bytes::Bytes;
+use coracle_api::kind::Kind;
 use coracle_api::{ApiError, Mutation, Patch, Reason, Result};
 use coracle_model::yaml;
 use http::HeaderMap;
@@ -53,18 +54,20 @@ impl<'a> Body<'a> {
     }
 
     /// `force` concerns an apply alone.
-    pub fn patch(&self, force: bool) -> Result<Mutation<'static>> {
+    pub fn patch(&self, kind: &Kind, force: bool) -> Result<Mutation<'static>> {
         const JSON: &str = "application/json-patch+json";
         const MERGE: &str = "application/merge-patch+json";
         const STRATEGIC: &str = "application/strategic-merge-patch+json";
         match self.media_type {
             JSON => Patch::json(self.json()?).map(Mutation::Patch),
             MERGE => Ok(Mutation::Patch(Patch::Merge(self.json()?))),
-            STRATEGIC => Ok(Mutation::Patch(Patch::Strategic(self.json()?))),
+            STRATEGIC if kind.custom.is_none() => Ok(Mutation::Patch(Patch::Strategic(self.json()?))),
             APPLY => match yaml::parse(&self.bytes) {
-                Ok(manifest) => Ok(Mutation::Apply { manifest, force }),
+                Ok(manifest) if manifest.is_object() => Ok(Mutation::Apply { manifest, force }),
+                Ok(_) => Err(ApiError::bad_request("error decoding YAML: the manifest is not an object")),
                 Err(error) => Err(ApiError::bad_request(format_args!("error decoding YAML: {error}"))),
             },
+            _ if kind.custom.is_some() => Err(unsupported(&[JSON, MERGE, APPLY])),
             _ => Err(unsupported(&[JSON, MERGE, APPLY, STRATEGIC])),
         }
     }

@@ -168,7 +168,7 @@ impl Server {
                 let mutation = if verb == "update" {
                     Mutation::Replace(body.object()?)
                 } else {
-                    body.patch(query.flag("force") == Some(true))?
+                    body.patch(&request.kind, query.flag("force") == Some(true))?
                 };
                 let updated = api.update(request, mutation).await?;
                 (if updated.created { 201 } else { 200 }, Answer::Object(updated.object))
