@@ -1,0 +1,96 @@
+//! Every component together.
+#![expect(clippy::unwrap_used, reason = "a failure should fail the test")]
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use coracle_cluster::{Cluster, Manifest, Settings, Surroundings};
+use coracle_model::json::Json;
+use coracle_model::views::{NodeState, PodState};
+use coracle_model::{Object, Resource, World, time};
+use coracle_store::Store;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+fn shop() -> Settings {
+    Settings { manifests: Manifest::parse("shop.yaml", include_str!("../../../examples/shop.yaml")).unwrap(), ..Settings::default() }
+}
+
+/// Every write from now on, as clients would see it.
+fn record(cluster: &Cluster) -> Arc<Mutex<Vec<Arc<Object>>>> {
+    let (history, start) = (Arc::new(Mutex::new(Vec::new())), cluster.api().revision());
+    let writes = history.clone();
+    cluster.api().cache().listen(&[], move |_, change| {
+        writes.lock().unwrap().extend(Some(change.object.clone()).filter(|object| object.revision > start));
+    });
+    history
+}
+
+fn ready_nodes_and_shop_pods(cluster: &Cluster) -> (usize, usize) {
+    let cache = cluster.api().cache();
+    let nodes = cache.list::<NodeState>("").into_iter().filter(|node| node.is_ready());
+    (nodes.count(), cache.list::<PodState>("default").iter().filter(|pod| pod.ready).count())
+}
+
+/// The shop grows, rolls out a new image, loses a pod and is deleted.
+async fn history(seed: u64) -> Vec<String> {
+    let cluster = Cluster::simulated(seed, &shop()).await.unwrap();
+    let (history, cache, world) = (record(&cluster), cluster.api().cache(), cluster.world());
+    world.advance(MINUTE).await;
+    assert_eq!(ready_nodes_and_shop_pods(&cluster), (5, 4));
+
+    let shop = cache.object(&Resource::DEPLOYMENTS.key("default", "shop")).unwrap();
+    let upgrade = |shop: &mut serde_json::Value| shop.at("spec").at("template").at("spec").items_at("containers")[0].set("image", "nginx:1.28");
+    cluster.client.edit(&shop, upgrade).await.unwrap();
+    world.advance(2 * MINUTE).await;
+    cluster.client.evict(&cache.objects(Resource::PODS, "default")[0]).await.unwrap();
+    world.advance(MINUTE).await;
+    assert_eq!(ready_nodes_and_shop_pods(&cluster).1, 4);
+
+    cluster.client.delete(&shop).await.unwrap();
+    world.advance(MINUTE).await;
+    assert!(cache.objects(Resource::PODS, "default").is_empty());
+    world.stop().await;
+    history.lock().unwrap().iter().map(|object| object.to_served_value().to_string()).collect()
+}
+
+#[tokio::test]
+async fn a_seed_fixes_the_whole_history() {
+    let first = history(1).await;
+    assert!(first.len() > 200, "{} writes", first.len());
+    assert!(first == history(1).await);
+    assert!(first != history(2).await);
+}
+
+#[tokio::test]
+async fn a_settled_cluster_writes_nothing_but_heartbeats() {
+    let cluster = Cluster::simulated(1, &shop()).await.unwrap();
+    cluster.world().advance(MINUTE).await;
+    let history = record(&cluster);
+    cluster.world().advance(10 * MINUTE).await;
+    let mut written: Vec<_> = history.lock().unwrap().iter().map(|object| object.key.resource).collect();
+    written.sort();
+    written.dedup();
+    assert_eq!(written, [Resource::LEASES, Resource::NODES]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn nodes_stay_ready_while_a_threaded_cluster_on_sqlite_is_advanced_by_an_hour() {
+    let (world, folder) = (World::real(), tempfile::tempdir().unwrap());
+    let store = Store::on_sqlite(&world, &folder.path().join("db")).unwrap();
+    let cluster = Cluster::start(&world, store, &Settings::default(), Surroundings::default()).await.unwrap();
+    world.settle().await;
+    let (history, start) = (record(&cluster), world.now());
+    world.advance(60 * MINUTE).await;
+
+    assert!(time::between(start, world.now()) >= 60 * MINUTE);
+    assert_eq!(ready_nodes_and_shop_pods(&cluster).0, 3);
+    let written = |resource| history.lock().unwrap().iter().filter(|it| it.key.resource == resource).cloned().collect::<Vec<_>>();
+    assert!(written(Resource::NODES).iter().all(|node| node.view::<NodeState>().is_ready()));
+    for lease in cluster.api().cache().objects(Resource::LEASES, "kube-node-lease") {
+        let renewed = lease.to_value()["spec"]["renewTime"].text().parse().unwrap();
+        assert!(time::between(renewed, world.now()) < Duration::from_secs(40));
+    }
+    assert!(written(Resource::LEASES).len() > 3 * 300);
+    world.stop().await;
+}
