@@ -1,5 +1,6 @@
 //! Admission: the steps that may change or refuse a write because of other objects. They run in upstream's order.
 
+mod certificates;
 mod claim_resize;
 mod default_class;
 mod device_admin;
@@ -23,11 +24,14 @@ use serde_json::Value;
 pub use storage_protection::protection_finalizer;
 use webhooks::Mutators;
 
+use crate::auth::escalation;
 use crate::custom::Custom;
 use crate::kind::Subresource;
 use crate::quota::Claim;
 use crate::subresources::scale;
 use crate::{Api, ApiError, Request, Result};
+
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 /// A write in its final form.
 #[derive(Clone, Copy)]
@@ -82,6 +86,7 @@ impl Api {
                 priority::keep(object, old);
                 taints::tolerate_failing_nodes(object);
             }
+            (Resource::SIGNING_REQUESTS, ..) => certificates::confine(request, object, old),
             (Resource::NODES, None, None) => taints::mark_not_ready(object),
             (resource @ Resource::PERSISTENT_VOLUME_CLAIMS, None, None) => {
                 default_class::choose_storage_class(&self.cache, object);
@@ -175,6 +180,16 @@ impl Api {
                 if object["globalDefault"] != old["globalDefault"] =>
             {
                 priority::require_one_default(&self.cache, request, object)
+            }
+            (Resource::SIGNING_REQUESTS, Attempt::Create(csr)) => certificates::refuse_masters(request, csr),
+            (Resource::SIGNING_REQUESTS, Attempt::Update { object, old }) => {
+                certificates::require_signer_permission(self, request, object, old)
+            }
+            (resource, Attempt::Create(object)) if resource.group() == RBAC_GROUP => {
+                escalation::prevent(self, request, object, None)
+            }
+            (resource, Attempt::Update { object, old }) if resource.group() == RBAC_GROUP => {
+                escalation::prevent(self, request, object, Some(old))
             }
             (Resource::PRIORITY_CLASSES, Attempt::Delete(class)) => priority::protect_system_class(class),
             (Resource::RESOURCE_CLAIMS | Resource::RESOURCE_CLAIM_TEMPLATES, _) => {

@@ -1,32 +1,46 @@
 //! Who a caller is, and what they may do.
 
-mod rbac;
+pub(crate) mod escalation;
+mod node;
+pub(crate) mod rbac;
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use coracle_model::Text;
+use coracle_model::json::Json;
+use serde_json::{Value, json};
 
 use crate::{Api, ApiError, Request, Result};
 
 /// Its members may do anything.
 pub const MASTERS: &str = "system:masters";
+const AUTHENTICATED: &str = "system:authenticated";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct User {
     pub name: Text,
     pub groups: Vec<Text>,
+    pub uid: Text,
+    pub extra: BTreeMap<Text, Vec<Text>>,
 }
 
 impl User {
     pub fn authenticated(name: impl Into<Text>, groups: impl IntoIterator<Item = Text>) -> Self {
-        Self {
-            name: name.into(),
-            groups: groups.into_iter().chain([Text::new_static("system:authenticated")]).collect(),
-        }
+        let groups = groups.into_iter().filter(|group| group != AUTHENTICATED).chain([Text::new_static(AUTHENTICATED)]);
+        Self { name: name.into(), groups: groups.collect(), ..Self::default() }
     }
 
     pub fn anonymous() -> Self {
-        Self { name: "system:anonymous".into(), groups: vec!["system:unauthenticated".into()] }
+        Self { name: "system:anonymous".into(), groups: vec!["system:unauthenticated".into()], ..Self::default() }
+    }
+
+    /// The UserInfo.
+    pub fn to_json(&self) -> Value {
+        let mut info = json!({"username": self.name, "groups": self.groups});
+        info.set("uid", (!self.uid.is_empty()).then_some(self.uid.as_str()));
+        info.set("extra", (!self.extra.is_empty()).then(|| json!(self.extra)));
+        info
     }
 
     pub fn service_account(namespace: &str, name: &str) -> Self {
@@ -54,12 +68,28 @@ pub struct ResourceAction<'a> {
     pub subresource: &'a str,
     pub namespace: &'a str,
     pub name: &'a str,
+    /// The `spec.nodeName` that a list or a watch selects.
+    pub node_name: &'a str,
+}
+
+impl ResourceAction<'_> {
+    /// Such as `pods/status`.
+    fn full_resource(&self) -> String {
+        let slash = if self.subresource.is_empty() { "" } else { "/" };
+        format!("{}{slash}{}", self.resource, self.subresource)
+    }
 }
 
 impl Api {
     /// The server asks this before anything else. Callers in this process are trusted.
     pub fn authorize(&self, user: &User, action: Action) -> Result<()> {
-        if user.is_in(MASTERS) || rbac::allows(&self.cache, user, action) { Ok(()) } else { Err(refusal(user, action)) }
+        if self.allows(user, action) { Ok(()) } else { Err(refusal(user, action)) }
+    }
+
+    pub(crate) fn allows(&self, user: &User, action: Action) -> bool {
+        user.is_in(MASTERS)
+            || matches!(action, Action::Resource(action) if node::allows(&self.cache, user, action))
+            || rbac::allows(&self.cache, user, action)
     }
 
     /// For an update that turns out to create.
@@ -85,11 +115,9 @@ fn refusal(user: &User, action: Action) -> ApiError {
             refusal.message = format!("forbidden: User {user:?} cannot {verb} path {path:?}");
             refusal
         }
-        Action::Resource(ResourceAction { verb, group, resource, subresource, namespace, name }) => {
-            let slash = if subresource.is_empty() { "" } else { "/" };
-            let mut cause = format!(
-                "User {user:?} cannot {verb} resource \"{resource}{slash}{subresource}\" in API group {group:?}"
-            );
+        Action::Resource(action @ ResourceAction { verb, group, resource, namespace, name, .. }) => {
+            let mut cause =
+                format!("User {user:?} cannot {verb} resource {:?} in API group {group:?}", action.full_resource());
             let _ = if namespace.is_empty() {
                 write!(cause, " at the cluster scope")
             } else {

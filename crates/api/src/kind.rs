@@ -20,6 +20,7 @@ pub enum Subresource {
     Finalize,
     EphemeralContainers,
     Resize,
+    Approval,
 }
 
 impl Subresource {
@@ -30,6 +31,7 @@ impl Subresource {
             Self::Binding => "binding",
             Self::Eviction => "eviction",
             Self::Token => "token",
+            Self::Approval => "approval",
             Self::Finalize => "finalize",
             Self::EphemeralContainers => "ephemeralcontainers",
             Self::Resize => "resize",
@@ -39,7 +41,7 @@ impl Subresource {
     /// The `apiVersion` and `kind` of its requests, where they are not the parent's.
     pub fn own_type(self) -> Option<(&'static str, &'static str)> {
         match self {
-            Self::Status | Self::Finalize | Self::EphemeralContainers | Self::Resize => None,
+            Self::Approval | Self::Status | Self::Finalize | Self::EphemeralContainers | Self::Resize => None,
             Self::Scale => Some(("autoscaling/v1", "Scale")),
             Self::Binding => Some(("v1", "Binding")),
             Self::Eviction => Some(("policy/v1", "Eviction")),
@@ -49,7 +51,9 @@ impl Subresource {
 
     pub fn verbs(self) -> &'static [&'static str] {
         match self {
-            Self::Status | Self::Scale | Self::EphemeralContainers | Self::Resize => &["get", "patch", "update"],
+            Self::Approval | Self::Status | Self::Scale | Self::EphemeralContainers | Self::Resize => {
+                &["get", "patch", "update"]
+            }
             Self::Binding | Self::Eviction | Self::Token => &["create"],
             Self::Finalize => &["update"],
         }

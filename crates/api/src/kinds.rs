@@ -1,7 +1,10 @@
 //! The built-in kinds, one to a module.
 
+mod api_service;
 mod cells;
+mod certificate_signing_request;
 mod cluster;
+mod component_status;
 mod config_map;
 mod controller_revision;
 mod cron_job;
@@ -43,6 +46,7 @@ mod replica_set;
 mod replication_controller;
 pub(crate) mod resource_list;
 mod resource_quota;
+mod review;
 mod role;
 mod role_binding;
 mod runtime_class;
@@ -65,8 +69,11 @@ pub use storage::attribute_classes_of;
 use crate::kind::Kind;
 
 pub fn built_in() -> Vec<Kind> {
-    vec![
+    let mut kinds = vec![
+        api_service::kind(),
+        certificate_signing_request::kind(),
         cluster::kind(),
+        component_status::kind(),
         config_map::kind(),
         controller_revision::kind(),
         cron_job::kind(),
@@ -121,5 +128,7 @@ pub fn built_in() -> Vec<Kind> {
         storage_class::kind(),
         volume_attachment::kind(),
         volume_attributes_class::kind(),
-    ]
+    ];
+    kinds.extend(review::kinds());
+    kinds
 }

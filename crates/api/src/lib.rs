@@ -15,6 +15,7 @@ pub mod kinds;
 pub mod managed;
 pub mod outbound;
 mod patch;
+mod questions;
 pub mod quota;
 mod read;
 mod request;

@@ -4,7 +4,8 @@ mod backends;
 
 use std::time::Duration;
 
-pub use backends::{Backend, ServiceReference};
+use backends::Backend;
+pub use backends::ServiceReference;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use coracle_model::Text;
@@ -21,8 +22,8 @@ pub struct Destination {
     pub address: String,
     /// The name that its certificate must have.
     pub server_name: String,
-    /// The authorities to trust, as PEM. Empty for the system's.
-    pub authorities: Vec<u8>,
+    /// The authorities to trust, as PEM. Empty for the system's, and absent to trust any certificate.
+    pub authorities: Option<Vec<u8>>,
 }
 
 /// HTTPS, which `api` knows nothing of.
@@ -31,13 +32,16 @@ pub trait Transport: Send + Sync {
     fn post<'a>(&'a self, to: &'a Destination, path: &'a str, body: Vec<u8>) -> BoxFuture<'a, Result<Vec<u8>, String>>;
 }
 
-/// A webhook's `clientConfig`.
+/// A webhook's `clientConfig`, or an APIService's spec.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClientConfig {
     pub url: Option<Text>,
     pub service: Option<ServiceReference>,
     pub ca_bundle: String,
+    /// Only an APIService has this.
+    #[serde(rename = "insecureSkipTLSVerify")]
+    pub insecure: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -71,8 +75,9 @@ impl Api {
             .map_err(|error| CallError::Failed(format!("received invalid webhook response: {error}")))
     }
 
-    fn locate(&self, config: &ClientConfig) -> Result<(Destination, String), CallError> {
-        let authorities = STANDARD.decode(&config.ca_bundle).unwrap_or_default();
+    /// The server that `config` stands for now, and the path on it.
+    pub fn locate(&self, config: &ClientConfig) -> Result<(Destination, String), CallError> {
+        let authorities = (!config.insecure).then(|| STANDARD.decode(&config.ca_bundle).unwrap_or_default());
         let Some(service) = &config.service else {
             let url: http::Uri = config
                 .url

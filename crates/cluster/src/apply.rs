@@ -24,7 +24,7 @@ pub async fn all(client: &Client, manifests: &[Manifest]) -> Result<Vec<String>,
     Ok(warnings)
 }
 
-async fn one(client: &Client, mut object: Value) -> Result<Vec<String>> {
+pub async fn one(client: &Client, mut object: Value) -> Result<Vec<String>> {
     let (api, mut request) = (client.api(), client.request_for(&object)?);
     // A manifest that was saved from a cluster carries that cluster's.
     for member in ["resourceVersion", "uid"] {

@@ -90,6 +90,7 @@ impl Cluster {
             coracle_fleet::start(&Context::new(&api, "fleet"));
         }
         let _ = (Context::new(&api, ""), surroundings.authority);
+        cluster.report_components(settings).await?;
         Ok(cluster)
     }
 
@@ -106,6 +107,20 @@ impl Cluster {
             client.create(group).await?;
         }
         Ok(Self { client, warnings })
+    }
+
+    /// The ComponentStatuses. A component is a part of this process, so it is healthy if it was started.
+    async fn report_components(&self, settings: &Settings) -> Result<(), ApiError> {
+        let report = |(name, runs): (&str, bool)| {
+            let (status, message) = if runs { ("True", "ok") } else { ("False", "disabled") };
+            let conditions = json!([{"type": "Healthy", "status": status, "message": message}]);
+            json!({"apiVersion": "v1", "kind": "ComponentStatus", "metadata": {"name": name}, "conditions": conditions})
+        };
+        let reports = [("controller-manager", settings.controllers), ("scheduler", settings.scheduler)].map(report);
+        coracle_reconcile::together(reports.map(|it| apply::one(&self.client, it)))
+            .await
+            .into_iter()
+            .try_for_each(|it| it.map(drop))
     }
 
     /// Applies the manifests to a copy of `store`, or to an empty one, so that a bad one is found before any is kept.

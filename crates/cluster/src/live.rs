@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use coracle_api::Outside;
 use coracle_model::World;
+use coracle_reconcile::Context;
 use coracle_server::{Outbound, Pki, Server, Tokens};
 use coracle_store::{DataFolder, Store};
 use tokio::net::TcpListener;
@@ -51,10 +52,14 @@ impl LiveCluster {
 
         let (folder, store) = existing.map_or_else(|| open(&world, path, storage), Ok)?;
         let pki = keys(&folder)?;
-        let tokens = Arc::new(Tokens::new(&pki)?);
-        let outside = Outside { signer: Some(tokens.clone()), transport: Some(Arc::new(Outbound::default())) };
+        let outside =
+            Outside { signer: Some(Arc::new(Tokens::new(&pki)?)), transport: Some(Arc::new(Outbound::default())) };
         let surroundings = Surroundings { outside, authority: Some(pki.authority.certificate.clone()) };
         let cluster = Cluster::start(&world, store, settings, surroundings).await?;
+        let server = Server::new(cluster.api().clone(), &pki);
+        if settings.controllers {
+            coracle_server::signer::start(&Context::new(cluster.api(), "kube-controller-manager"), &pki)?;
+        }
 
         let port = listener.local_addr().map_err(|cause| StartError::Listen { port: 0, cause })?.port();
         folder.write(files::PORT, &format!("{port}\n"))?;
@@ -64,7 +69,7 @@ impl LiveCluster {
             () = world.settle() => {}
             () = world.sleep(LONGEST_SETTLING) => {}
         }
-        Server::new(cluster.api().clone(), tokens).listen(listener, &pki)?;
+        server.listen(listener, &pki)?;
         Ok(Self { cluster, port, folder })
     }
 

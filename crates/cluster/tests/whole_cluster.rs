@@ -13,7 +13,10 @@ use coracle_store::Store;
 const MINUTE: Duration = Duration::from_secs(60);
 
 fn shop() -> Settings {
-    Settings { manifests: Manifest::parse("shop.yaml", include_str!("../../../examples/shop.yaml")).unwrap(), ..Settings::default() }
+    Settings {
+        manifests: Manifest::parse("shop.yaml", include_str!("../../../examples/shop.yaml")).unwrap(),
+        ..Settings::default()
+    }
 }
 
 /// Every write from now on, as clients would see it.
@@ -40,7 +43,9 @@ async fn history(seed: u64) -> Vec<String> {
     assert_eq!(ready_nodes_and_shop_pods(&cluster), (5, 4));
 
     let shop = cache.object(&Resource::DEPLOYMENTS.key("default", "shop")).unwrap();
-    let upgrade = |shop: &mut serde_json::Value| shop.at("spec").at("template").at("spec").items_at("containers")[0].set("image", "nginx:1.28");
+    let upgrade = |shop: &mut serde_json::Value| {
+        shop.at("spec").at("template").at("spec").items_at("containers")[0].set("image", "nginx:1.28")
+    };
     cluster.client.edit(&shop, upgrade).await.unwrap();
     world.advance(2 * MINUTE).await;
     cluster.client.evict(&cache.objects(Resource::PODS, "default")[0]).await.unwrap();
@@ -85,7 +90,8 @@ async fn nodes_stay_ready_while_a_threaded_cluster_on_sqlite_is_advanced_by_an_h
 
     assert!(time::between(start, world.now()) >= 60 * MINUTE);
     assert_eq!(ready_nodes_and_shop_pods(&cluster).0, 3);
-    let written = |resource| history.lock().unwrap().iter().filter(|it| it.key.resource == resource).cloned().collect::<Vec<_>>();
+    let written =
+        |resource| history.lock().unwrap().iter().filter(|it| it.key.resource == resource).cloned().collect::<Vec<_>>();
     assert!(written(Resource::NODES).iter().all(|node| node.view::<NodeState>().is_ready()));
     for lease in cluster.api().cache().objects(Resource::LEASES, "kube-node-lease") {
         let renewed = lease.to_value()["spec"]["renewTime"].text().parse().unwrap();

@@ -12,6 +12,7 @@ use crate::Text;
 pub struct Resource(&'static str);
 
 impl Resource {
+    pub const API_SERVICES: Self = Self("apiservices.apiregistration.k8s.io");
     pub const CLUSTER_ROLE_BINDINGS: Self = Self("clusterrolebindings.rbac.authorization.k8s.io");
     pub const CLUSTER_ROLES: Self = Self("clusterroles.rbac.authorization.k8s.io");
     pub const CLUSTERS: Self = Self("clusters.coracle.dev");
@@ -42,6 +43,7 @@ impl Resource {
     pub const SERVICES: Self = Self("services");
     pub const STORAGE_CLASSES: Self = Self("storageclasses.storage.k8s.io");
     pub const VOLUME_ATTRIBUTES_CLASSES: Self = Self("volumeattributesclasses.storage.k8s.io");
+    pub const SIGNING_REQUESTS: Self = Self("certificatesigningrequests.certificates.k8s.io");
 
     pub const fn new(name: &'static str) -> Self {
         Self(name)

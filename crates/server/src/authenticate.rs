@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use coracle_api::auth::{Action, ResourceAction, User};
+use coracle_api::subresources::API_AUDIENCE;
 use coracle_api::{ApiError, Reason, Result};
 use coracle_model::Text;
 use http::HeaderMap;
@@ -27,7 +28,7 @@ impl Server {
             (Some(user), _) => user,
             (None, None) => Arc::new(User::anonymous()),
             (None, Some(token)) => {
-                let user = self.tokens.claims(token).and_then(|claims| self.api.user_of_token(&claims));
+                let user = self.api.user_of_token(token, API_AUDIENCE);
                 Arc::new(user.ok_or_else(|| ApiError::new(Reason::Unauthorized, "Unauthorized"))?)
             }
         };
@@ -55,10 +56,33 @@ impl Server {
             None => may_act_as("users", "", name)?,
         }
         groups.iter().try_for_each(|group| may_act_as("groups", "", group))?;
-        Ok(Some(match account {
+        let mut other = match account {
             Some((namespace, name)) if groups.is_empty() => User::service_account(namespace, name),
             _ if name == "system:anonymous" => User::anonymous(),
             _ => User::authenticated(name, groups.into_iter().map(Text::from)),
-        }))
+        };
+        let may_claim = |resource, subresource: &str, name: &str| {
+            let action = ResourceAction {
+                verb: "impersonate",
+                group: "authentication.k8s.io",
+                resource,
+                subresource,
+                name,
+                ..Default::default()
+            };
+            self.api.authorize(user, Action::Resource(action))
+        };
+        for (header, value) in headers {
+            let value = value.to_str().unwrap_or_default();
+            if header == "impersonate-uid" {
+                may_claim("uids", "", value)?;
+                other.uid = value.into();
+            } else if let Some(key) = header.as_str().strip_prefix("impersonate-extra-") {
+                let key = percent_encoding::percent_decode_str(key).decode_utf8_lossy();
+                may_claim("userextras", &key, value)?;
+                other.extra.entry(key.into()).or_default().push(value.into());
+            }
+        }
+        Ok(Some(other))
     }
 }

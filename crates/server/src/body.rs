@@ -40,6 +40,10 @@ impl<'a> Body<'a> {
         }
     }
 
+    pub fn into_bytes(self) -> Bytes {
+        self.bytes
+    }
+
     pub fn is_empty(&self) -> bool {
         self.bytes.is_empty()
     }

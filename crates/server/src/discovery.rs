@@ -1,10 +1,10 @@
 //! Tells clients which groups, versions and resources exist: in one aggregated document, or in one for each.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use coracle_api::kind::{Kind, Subresource, version_rank};
 use coracle_api::{Catalog, Result};
+use coracle_model::Text;
 use coracle_model::json::Json;
 use http::header::HOST;
 use http::request::Parts;
@@ -17,24 +17,21 @@ use crate::{header, unknown_path};
 const AGGREGATED_VERSION: &str = "apidiscovery.k8s.io/v2";
 const AGGREGATED_TYPE: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
-struct Group<'a> {
-    name: &'a str,
-    /// The preferred one comes first.
-    versions: Vec<Version<'a>>,
+/// A group at one version.
+pub struct Version {
+    pub group: Text,
+    pub name: Text,
+    /// As in an APIResourceList. Absent where the server behind it does not answer.
+    pub resources: Option<Vec<Value>>,
 }
 
-struct Version<'a> {
-    name: &'a str,
-    api_version: &'a str,
-    kinds: Vec<&'a Kind>,
-}
-
-pub fn serve(catalog: &Catalog, path: &[&str], head: &Parts) -> Result<Response> {
-    let groups = groups(catalog);
-    let group = |name: &str| groups.iter().find(|group| group.name == name).ok_or_else(unknown_path);
-    let version =
-        |name, version: &str| group(name)?.versions.iter().find(|it| it.name == version).ok_or_else(unknown_path);
-    let named = groups.iter().filter(|group| !group.name.is_empty());
+/// `remote` are the versions of aggregated servers.
+pub fn serve(catalog: &Catalog, remote: Vec<Version>, path: &[&str], head: &Parts) -> Result<Response> {
+    let versions = versions(catalog, remote);
+    let groups: Vec<_> = versions.chunk_by(|a, b| a.group == b.group).collect();
+    let group = |name: &str| groups.iter().copied().find(|group| group[0].group == name).ok_or_else(unknown_path);
+    let version = |name, version: &str| group(name)?.iter().find(|it| it.name == version).ok_or_else(unknown_path);
+    let named = groups.iter().copied().filter(|group| !group[0].group.is_empty());
     let offer = accept::choose(&head.headers, |it| {
         it.encoding == Encoding::Json && (it.form.is_empty() || it.api_version == AGGREGATED_VERSION)
     });
@@ -43,10 +40,9 @@ pub fn serve(catalog: &Catalog, path: &[&str], head: &Parts) -> Result<Response>
         ["api"] if aggregates => return Ok(aggregated([group("")?].into_iter())),
         ["apis"] if aggregates => return Ok(aggregated(named)),
         [""] => {
-            let versions = groups.iter().flat_map(|group| group.versions.iter().map(move |version| (group, version)));
-            let roots = versions.map(|(group, it)| {
-                format!("/{}/{}", if group.name.is_empty() { "api" } else { "apis" }, it.api_version)
-            });
+            let roots = versions
+                .iter()
+                .map(|it| format!("/{}/{}", if it.group.is_empty() { "api" } else { "apis" }, it.api_version()));
             let others = [
                 "/api",
                 "/apis",
@@ -66,10 +62,10 @@ pub fn serve(catalog: &Catalog, path: &[&str], head: &Parts) -> Result<Response>
             json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": addresses})
         }
         ["apis"] => {
-            json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": named.map(Group::summary).collect::<Value>()})
+            json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": named.map(summary).collect::<Value>()})
         }
         ["apis", name] => {
-            let mut summary = group(name)?.summary();
+            let mut summary = summary(group(name)?);
             summary.set("kind", "APIGroup");
             summary.set("apiVersion", "v1");
             summary
@@ -82,28 +78,28 @@ pub fn serve(catalog: &Catalog, path: &[&str], head: &Parts) -> Result<Response>
 }
 
 /// Clients give a name to the first group that has it, so the order is upstream's: core, its own groups, the rest.
-fn groups(catalog: &Catalog) -> Vec<Group<'_>> {
-    let mut kinds: Vec<&Kind> = catalog.all().iter().map(Arc::as_ref).collect();
+/// A group's preferred version comes first.
+fn versions(catalog: &Catalog, mut versions: Vec<Version>) -> Vec<Version> {
+    let mut kinds: Vec<&Kind> = catalog.all().iter().map(AsRef::as_ref).collect();
+    kinds.sort_by_key(|kind| (&kind.api_version, kind.resource));
+    for kinds in kinds.chunk_by(|a, b| a.api_version == b.api_version) {
+        let (group, name) = (kinds[0].group().into(), kinds[0].version().into());
+        if !versions.iter().any(|remote| remote.group == group && remote.name == name) {
+            versions.push(Version {
+                group,
+                name,
+                resources: Some(kinds.iter().flat_map(|kind| resources(kind)).collect()),
+            });
+        }
+    }
     let built_in = BTreeSet::from_iter(kinds.iter().filter(|kind| kind.custom.is_none()).map(|kind| kind.group()));
-    kinds.sort_by_cached_key(|kind| {
-        let group = kind.group();
-        let is_foreign = !built_in.contains(group) || group.contains('.') && !group.ends_with(".k8s.io");
-        (is_foreign, group.contains('.'), group, version_rank(kind.version()), kind.resource)
+    let rank = |group: &str| {
+        (!built_in.contains(group) || group.contains('.') && !group.ends_with(".k8s.io"), group.contains('.'))
+    };
+    versions.sort_by(|a, b| {
+        (rank(&a.group), &a.group, version_rank(&a.name)).cmp(&(rank(&b.group), &b.group, version_rank(&b.name)))
     });
-    kinds
-        .chunk_by(|a, b| a.group() == b.group())
-        .map(|kinds| Group {
-            name: kinds[0].group(),
-            versions: kinds
-                .chunk_by(|a, b| a.api_version == b.api_version)
-                .map(|kinds| Version {
-                    name: kinds[0].version(),
-                    api_version: &kinds[0].api_version,
-                    kinds: kinds.to_vec(),
-                })
-                .collect(),
-        })
-        .collect()
+    versions
 }
 
 /// The group, version and kind of a subresource's body.
@@ -113,63 +109,76 @@ pub fn body_type(kind: &Kind, subresource: Option<Subresource>) -> (&str, &str, 
     (group, version, name)
 }
 
-fn aggregated<'a>(groups: impl Iterator<Item = &'a Group<'a>>) -> Response {
-    let response_kind = |kind, subresource| {
-        let (group, version, kind) = body_type(kind, subresource);
-        json!({"group": group, "version": version, "kind": kind})
-    };
-    let resource = |kind: &&'a Kind| {
-        let subresource = |&it: &Subresource| json!({"subresource": it.name(), "responseKind": response_kind(kind, Some(it)), "verbs": it.verbs()});
-        let mut resource = json!({
-            "resource": kind.resource.plural(), "singularResource": kind.singular(), "verbs": kind.advertised_verbs(),
-            "responseKind": response_kind(kind, None), "scope": if kind.namespaced { "Namespaced" } else { "Cluster" },
+/// The entries of a kind and of its subresources.
+fn resources(kind: &Kind) -> impl Iterator<Item = Value> {
+    let (plural, namespaced) = (kind.resource.plural(), kind.namespaced);
+    let mut own = json!({
+        "name": plural, "singularName": kind.singular(), "namespaced": namespaced, "kind": kind.name,
+        "verbs": kind.advertised_verbs(),
+    });
+    set_list(&mut own, "shortNames", json!(kind.short_names));
+    set_list(&mut own, "categories", json!(kind.categories));
+    std::iter::once(own).chain(kind.subresources.iter().map(move |&subresource| {
+        let (group, version, body) = body_type(kind, Some(subresource));
+        let mut entry = json!({
+            "name": format!("{plural}/{}", subresource.name()), "singularName": "", "namespaced": namespaced,
+            "kind": body, "verbs": subresource.verbs(),
         });
-        set_list(&mut resource, "subresources", kind.subresources.iter().map(subresource).collect());
-        with_aliases(kind, resource)
-    };
-    let version = |version: &Version<'a>| json!({"version": version.name, "resources": version.kinds.iter().map(resource).collect::<Value>(), "freshness": "Current"});
-    let group = |group: &Group<'a>| json!({"metadata": {"name": group.name}, "versions": group.versions.iter().map(version).collect::<Value>()});
-    let items: Value = groups.map(group).collect();
-    let document =
-        json!({"kind": "APIGroupDiscoveryList", "apiVersion": AGGREGATED_VERSION, "metadata": {}, "items": items});
+        if group != kind.group() {
+            entry.set("group", group);
+            entry.set("version", version);
+        }
+        entry
+    }))
+}
+
+fn summary(group: &[Version]) -> Value {
+    let versions: Value =
+        group.iter().map(|it| json!({"groupVersion": it.api_version(), "version": it.name})).collect();
+    json!({"name": group[0].group, "preferredVersion": versions[0], "versions": versions})
+}
+
+fn aggregated<'a>(groups: impl Iterator<Item = &'a [Version]>) -> Response {
+    let item = |group: &[Version]| json!({"metadata": {"name": group[0].group}, "versions": group.iter().map(Version::aggregated).collect::<Value>()});
+    let mut document = json!({"kind": "APIGroupDiscoveryList", "apiVersion": AGGREGATED_VERSION, "metadata": {}});
+    document.set("items", groups.map(item).collect::<Value>());
     reply::bytes(AGGREGATED_TYPE, document.to_string())
 }
 
-impl Group<'_> {
-    fn summary(&self) -> Value {
-        let versions: Value =
-            self.versions.iter().map(|it| json!({"groupVersion": it.api_version, "version": it.name})).collect();
-        json!({"name": self.name, "preferredVersion": versions[0], "versions": versions})
+impl Version {
+    fn api_version(&self) -> String {
+        if self.group.is_empty() { self.name.to_string() } else { format!("{}/{}", self.group, self.name) }
     }
-}
 
-impl Version<'_> {
     fn resource_list(&self) -> Value {
-        let mut resources = Vec::new();
-        for kind in &self.kinds {
-            let (plural, namespaced) = (kind.resource.plural(), kind.namespaced);
-            let singular = kind.singular();
-            let resource = json!({"name": plural, "singularName": singular, "namespaced": namespaced, "kind": kind.name, "verbs": kind.advertised_verbs()});
-            resources.push(with_aliases(kind, resource));
-            for &subresource in &kind.subresources {
-                let (group, version, body) = body_type(kind, Some(subresource));
-                let name = format!("{plural}/{}", subresource.name());
-                let mut resource = json!({"name": name, "singularName": "", "namespaced": namespaced, "kind": body, "verbs": subresource.verbs()});
-                if group != kind.group() {
-                    resource.set("group", group);
-                    resource.set("version", version);
-                }
-                resources.push(resource);
-            }
-        }
-        json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": self.api_version, "resources": resources})
+        json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": self.api_version(), "resources": self.resources})
     }
-}
 
-fn with_aliases(kind: &Kind, mut resource: Value) -> Value {
-    set_list(&mut resource, "shortNames", json!(kind.short_names));
-    set_list(&mut resource, "categories", json!(kind.categories));
-    resource
+    fn aggregated(&self) -> Value {
+        let Some(entries) = &self.resources else { return json!({"version": self.name, "freshness": "Stale"}) };
+        let response_kind = |entry: &Value| {
+            let (group, version) =
+                (entry["group"].as_str().unwrap_or(&self.group), entry["version"].as_str().unwrap_or(&self.name));
+            json!({"group": group, "version": version, "kind": entry["kind"]})
+        };
+        let resource = |entry: &Value| {
+            let mut resource = json!({
+                "resource": entry["name"], "singularResource": entry["singularName"].text(), "verbs": entry["verbs"],
+                "responseKind": response_kind(entry),
+                "scope": if entry["namespaced"].is_true() { "Namespaced" } else { "Cluster" },
+            });
+            let subresource = |other: &Value| {
+                let name = other["name"].text().strip_prefix(entry["name"].text())?.strip_prefix('/')?;
+                Some(json!({"subresource": name, "responseKind": response_kind(other), "verbs": other["verbs"]}))
+            };
+            set_list(&mut resource, "subresources", entries.iter().filter_map(subresource).collect());
+            ["shortNames", "categories"].iter().for_each(|member| resource.set(member, entry[member].clone()));
+            resource
+        };
+        let resources: Value =
+            entries.iter().filter(|entry| !entry["name"].text().contains('/')).map(resource).collect();
+        json!({"version": self.name, "resources": resources, "freshness": "Current"})
+    }
 }
 
 fn set_list(object: &mut Value, member: &str, list: Value) {

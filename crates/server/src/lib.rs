@@ -1,6 +1,7 @@
 //! HTTP: TLS, authentication, codecs, discovery, OpenAPI, tables and streams.
 
 mod accept;
+mod aggregation;
 mod authenticate;
 mod body;
 mod discovery;
@@ -17,12 +18,14 @@ mod render;
 mod reply;
 mod resources;
 mod route;
+pub mod signer;
 mod table;
 mod tokens;
 mod watch;
 
 use std::sync::Arc;
 
+use aggregation::Aggregator;
 use coracle_api::auth::{Action, User};
 use coracle_api::{Api, ApiError, Reason, Result};
 use documents::Documents;
@@ -39,14 +42,20 @@ pub use tokens::Tokens;
 
 pub struct Server {
     api: Arc<Api>,
-    tokens: Arc<Tokens>,
+    aggregator: Arc<Aggregator>,
     documents: Documents,
     metrics: Metrics,
 }
 
 impl Server {
-    pub fn new(api: Arc<Api>, tokens: Arc<Tokens>) -> Self {
-        Self { api, tokens, documents: Documents::default(), metrics: Metrics::default() }
+    /// Starts keeping the APIServices up to date.
+    pub fn new(api: Arc<Api>, pki: &Pki) -> Self {
+        Self {
+            aggregator: Aggregator::start(&api, pki),
+            api,
+            documents: Documents::default(),
+            metrics: Metrics::default(),
+        }
     }
 
     /// `peer` is the user of the connection's client certificate.
@@ -77,7 +86,13 @@ impl Server {
                     [name @ ("healthz" | "livez" | "readyz"), check @ ..] => health::report(name, check, &query),
                     ["metrics"] => self.metrics.report(&self.api),
                     ["openapi", document @ ..] => self.documents.openapi(&catalog, document, &head.headers),
-                    path => discovery::serve(&catalog, path, head),
+                    ["apis", group, version] if let Some(remote) = self.aggregator.remote(group, version) => {
+                        self.aggregator.forward(&remote, &user, head, body).await
+                    }
+                    path @ (["apis"] | ["apis", _]) => {
+                        discovery::serve(&catalog, self.aggregator.versions().await, path, head)
+                    }
+                    path => discovery::serve(&catalog, Vec::new(), path, head),
                 }
             }
         }

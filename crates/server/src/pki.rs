@@ -12,6 +12,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use serde::{Deserialize, Serialize};
 
+pub(crate) const PROXY_NAME: &str = "front-proxy-client";
 const SERVER_NAMES: [&str; 8] = [
     "127.0.0.1",
     "::1",
@@ -49,35 +50,31 @@ pub struct Pki {
     pub server: Identity,
     /// A member of `system:masters`.
     pub admin: Identity,
+    /// Vouches for `proxy` alone, so that no certificate which the cluster signs can pass for it.
+    pub proxy_authority: String,
+    /// Shown to aggregated servers, which then trust the headers that name the user.
+    pub proxy: Identity,
     /// Signs service account tokens.
     pub token_key: String,
 }
 
 impl Pki {
     pub fn generate() -> Result<Self, PkiError> {
-        let mut params = named("coracle-ca", CertificateParams::default());
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        let key = KeyPair::generate()?;
-        let authority = Identity { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() };
-        let issuer = Issuer::new(params, key);
-        let issue = |mut params: CertificateParams, purpose| {
-            params.is_ca = IsCa::ExplicitNoCa;
-            params.extended_key_usages = vec![purpose];
-            params.use_authority_key_identifier_extension = true;
-            let key = KeyPair::generate()?;
-            Ok::<_, PkiError>(Identity {
-                certificate: params.signed_by(&key, &issuer)?.pem(),
-                key: key.serialize_pem(),
-            })
-        };
+        let (authority, issuer) = self_signed("coracle-ca")?;
+        let (proxy_authority, proxy_issuer) = self_signed("front-proxy-ca")?;
         let server = named("kube-apiserver", CertificateParams::new(SERVER_NAMES.map(String::from))?);
         let mut admin = named("kubernetes-admin", CertificateParams::default());
         admin.distinguished_name.push(DnType::OrganizationName, coracle_api::auth::MASTERS);
         Ok(Self {
             authority,
-            server: issue(server, ExtendedKeyUsagePurpose::ServerAuth)?,
-            admin: issue(admin, ExtendedKeyUsagePurpose::ClientAuth)?,
+            server: issue(&issuer, server, ExtendedKeyUsagePurpose::ServerAuth)?,
+            admin: issue(&issuer, admin, ExtendedKeyUsagePurpose::ClientAuth)?,
+            proxy_authority: proxy_authority.certificate,
+            proxy: issue(
+                &proxy_issuer,
+                named(PROXY_NAME, CertificateParams::default()),
+                ExtendedKeyUsagePurpose::ClientAuth,
+            )?,
             token_key: KeyPair::generate()?.serialize_pem(),
         })
     }
@@ -106,6 +103,26 @@ impl Pki {
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with nothing but a C compiler")]
 pub(crate) fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn self_signed(name: &str) -> Result<(Identity, Issuer<'static, KeyPair>), PkiError> {
+    let mut params = named(name, CertificateParams::default());
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+    let key = KeyPair::generate()?;
+    Ok((Identity { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() }, Issuer::new(params, key)))
+}
+
+fn issue(
+    issuer: &Issuer<KeyPair>,
+    mut params: CertificateParams,
+    purpose: ExtendedKeyUsagePurpose,
+) -> Result<Identity, PkiError> {
+    params.is_ca = IsCa::ExplicitNoCa;
+    params.extended_key_usages = vec![purpose];
+    params.use_authority_key_identifier_extension = true;
+    let key = KeyPair::generate()?;
+    Ok(Identity { certificate: params.signed_by(&key, issuer)?.pem(), key: key.serialize_pem() })
 }
 
 fn named(name: &str, mut params: CertificateParams) -> CertificateParams {

@@ -39,6 +39,9 @@ impl Server {
     ) -> Result<Response> {
         let verb = verb(&head.method, path, query)?;
         self.authorize(&user, verb, path, query)?;
+        if let Some(remote) = self.aggregator.remote(&path.group, &path.version) {
+            return Box::pin(self.aggregator.forward(&remote, &user, head, body)).await;
+        }
         let mut request = self.resolve(user, verb, path)?;
         if let Some(deprecation) = request.kind.custom.as_ref().and_then(|custom| custom.deprecation()) {
             request.warn(deprecation.to_owned());
@@ -71,6 +74,10 @@ impl Server {
                 subresource: &path.subresource,
                 namespace: if is_namespace { &path.name } else { &path.namespace },
                 name: selected.unwrap_or(&path.name),
+                node_name: fields
+                    .exact("spec.nodeName")
+                    .filter(|_| matches!(verb, "list" | "watch"))
+                    .unwrap_or_default(),
             }),
         )
     }
@@ -162,6 +169,9 @@ impl Server {
         (request.dry_run, request.field_validation) =
             query.write_options(options_kind, verb == "patch" && body.is_apply())?;
         Ok(match verb {
+            "create" if request.kind.verbs == ["create"] => {
+                (201, Answer::Other(api.answer(request, body.object()?).await?))
+            }
             "create" if request.subresource.is_some() => (201, Answer::Other(api.act(request, body.object()?).await?)),
             "create" => (201, Answer::Object(api.create(request, body.object()?).await?)),
             "update" | "patch" => {

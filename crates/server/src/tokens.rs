@@ -29,9 +29,10 @@ impl Tokens {
             verified: Mutex::default(),
         })
     }
+}
 
-    /// The claims of a token that this cluster signed. Whether they still hold is for the API to say, by its clock.
-    pub(crate) fn claims(&self, token: &str) -> Option<Arc<Value>> {
+impl TokenSigner for Tokens {
+    fn claims(&self, token: &str) -> Option<Arc<Value>> {
         if let Some(claims) = self.verified.lock().get(token) {
             return Some(claims.clone());
         }
@@ -45,9 +46,7 @@ impl Tokens {
         verified.insert(token.to_owned(), claims.clone());
         Some(claims)
     }
-}
 
-impl TokenSigner for Tokens {
     fn sign(&self, claims: &Value) -> Result<String> {
         jsonwebtoken::encode(&Header::new(Algorithm::ES256), claims, &self.private).map_err(ApiError::internal)
     }

@@ -60,7 +60,7 @@ impl<'a> Review<'a> {
         let mut review = json!({
             "uid": api.chance.lock().uid(), "operation": self.operation().name(), "dryRun": request.dry_run,
             "kind": kind, "requestKind": kind, "resource": resource, "requestResource": resource,
-            "userInfo": {"username": user.name, "groups": user.groups},
+            "userInfo": user.to_json(),
             "options": {"apiVersion": "meta.k8s.io/v1", "kind": options_kind},
         });
         review.at("options").set("dryRun", request.dry_run.then(|| json!(["All"])));

@@ -29,7 +29,7 @@ pub enum Backend {
 }
 
 impl Api {
-    pub fn backend(&self, reference: &ServiceReference) -> Backend {
+    pub(super) fn backend(&self, reference: &ServiceReference) -> Backend {
         let (namespace, name, number) = (&reference.namespace, &reference.name, reference.port.unwrap_or(443));
         let Some(service) = self.cache.object(&Resource::SERVICES.key(namespace.clone(), name.clone())) else {
             return Backend::Missing(format!("service {name:?} not found"));

@@ -1,7 +1,9 @@
 //! The `token` subresource, and the user that such a token stands for.
 
+use std::sync::Arc;
+
 use coracle_model::json::Json;
-use coracle_model::{Resource, time};
+use coracle_model::{Resource, Text, time};
 use serde_json::{Value, json};
 
 use crate::auth::User;
@@ -18,6 +20,8 @@ const BINDABLE: [(&str, &str, Resource); 3] =
 pub trait TokenSigner: Send + Sync {
     /// A JSON Web Token with these claims.
     fn sign(&self, claims: &Value) -> Result<String>;
+    /// The claims of a token that this signer made. Whether they still hold is for the API to say, by its clock.
+    fn claims(&self, token: &str) -> Option<Arc<Value>>;
 }
 
 impl Api {
@@ -61,6 +65,15 @@ impl Api {
                 ));
             }
             identity.set(claim, json!({"name": bound.name(), "uid": bound.meta.uid}));
+            if *resource == Resource::PODS {
+                let pod = bound.to_value();
+                if pod["spec"]["serviceAccountName"] != account.name().as_str() {
+                    return Err(ApiError::bad_request(format_args!(
+                        "cannot bind token for serviceaccount {:?} to pod running with different serviceaccount name.",
+                        account.name()
+                    )));
+                }
+            }
         }
 
         let now = self.world.now();
@@ -75,8 +88,9 @@ impl Api {
         Ok(body)
     }
 
-    /// The user of a token whose signature is good, if it is meant for this server and all that it names still exists.
-    pub fn user_of_token(&self, claims: &Value) -> Option<User> {
+    /// The user of a token, if it is this cluster's, is meant for `audience`, and all that it names still exists.
+    pub fn user_of_token(&self, token: &str, audience: &str) -> Option<User> {
+        let claims = self.outside.signer.as_ref()?.claims(token)?;
         let identity = &claims[KUBERNETES_CLAIM];
         let namespace = identity["namespace"].text();
         let exists = |claim: &str, resource: Resource| {
@@ -85,9 +99,20 @@ impl Api {
             self.cache.object(&key).is_some_and(|object| identity[claim]["uid"].text() == object.meta.uid)
         };
         let holds = self.world.now().as_second() < claims["exp"].int()
-            && claims["aud"].items().iter().any(|audience| audience == API_AUDIENCE)
+            && claims["aud"].items().iter().any(|listed| listed == audience)
             && exists("serviceaccount", Resource::SERVICE_ACCOUNTS)
             && BINDABLE.iter().all(|&(_, claim, resource)| identity[claim].is_null() || exists(claim, resource));
-        holds.then(|| User::service_account(namespace, identity["serviceaccount"]["name"].text()))
+        let account = &identity["serviceaccount"];
+        let mut user =
+            User { uid: account["uid"].text().into(), ..User::service_account(namespace, account["name"].text()) };
+        let credential = format!("JTI={}", claims["jti"].text());
+        user.extra.insert(Text::new_static("authentication.kubernetes.io/credential-id"), vec![credential.into()]);
+        for claim in ["pod", "node"] {
+            for (member, value) in identity[claim].members() {
+                user.extra
+                    .insert(format!("authentication.kubernetes.io/{claim}-{member}").into(), vec![value.text().into()]);
+            }
+        }
+        holds.then_some(user)
     }
 }

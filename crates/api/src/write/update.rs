@@ -195,7 +195,7 @@ fn mutated(
 }
 
 fn writes_status(request: &Request) -> bool {
-    matches!(request.subresource, Some(Subresource::Status | Subresource::Finalize))
+    matches!(request.subresource, Some(Subresource::Status | Subresource::Finalize | Subresource::Approval))
 }
 
 /// The subresource, if it is one that writes a part of the spec.
@@ -216,7 +216,7 @@ fn prepare(request: &Request, object: &mut Value, old: &Value, now: Timestamp) {
     }
 
     match request.subresource {
-        Some(Subresource::Status) => {
+        Some(Subresource::Status | Subresource::Approval) => {
             keep_only(&["metadata", "status"], object, old);
             kind.rules.prepare_status_update(object, old);
             if let Some(status) = object.get_mut("status") {

@@ -25,7 +25,10 @@ async fn a_grace_period_only_ever_shrinks() {
     for (asked, left, gone) in [(None, 30, false), (Some(60), 30, false), (Some(5), 5, false), (Some(0), 0, true)] {
         let options = DeleteOptions { grace_period_seconds: asked, ..DeleteOptions::default() };
         let deleted = client.delete_with(&pod, options).await.unwrap();
-        assert_eq!((deleted.object.meta.deletion_timestamp, deleted.gone), (Some(time::after_seconds(start, left)), gone));
+        assert_eq!(
+            (deleted.object.meta.deletion_timestamp, deleted.gone),
+            (Some(time::after_seconds(start, left)), gone)
+        );
     }
 }
 

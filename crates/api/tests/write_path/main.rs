@@ -36,6 +36,7 @@ async fn config_map(client: &Client, metadata: &str) -> Result<Arc<Object>> {
 
 async fn pod(client: &Client, name: &str, node: &str) -> Arc<Object> {
     let spec = format!("{{nodeName: '{node}', containers: [{{name: web, image: web}}]}}");
-    let manifest = format!("{{apiVersion: v1, kind: Pod, metadata: {{name: {name}, labels: {{app: web}}}}, spec: {spec}}}");
+    let manifest =
+        format!("{{apiVersion: v1, kind: Pod, metadata: {{name: {name}, labels: {{app: web}}}}, spec: {spec}}}");
     create(client, &manifest).await.unwrap()
 }

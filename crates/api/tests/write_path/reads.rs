@@ -26,11 +26,16 @@ async fn a_watch_sees_an_object_enter_and_leave_its_selection() {
     let client = start(Outside::default()).await;
     let map = config_map(&client, "name: a").await.unwrap();
     let request = client.request(&map.key).unwrap();
-    let mut watch = client.api().watch(&request, Selection::parse(&request.kind, "n in (1,2)", "").unwrap(), map.revision);
+    let mut watch =
+        client.api().watch(&request, Selection::parse(&request.kind, "n in (1,2)", "").unwrap(), map.revision);
     let mut revisions = Vec::new();
     for value in ["1", "2", "3", "4"] {
-        revisions.push(client.edit(&map, |map| map.at("metadata").at("labels").set("n", value)).await.unwrap().revision);
+        revisions
+            .push(client.edit(&map, |map| map.at("metadata").at("labels").set("n", value)).await.unwrap().revision);
     }
     let events: Vec<_> = watch.next().await.unwrap().into_iter().map(|(event, map)| (event, map.revision)).collect();
-    assert_eq!(events, [EventType::Added, EventType::Modified, EventType::Deleted].into_iter().zip(revisions).collect::<Vec<_>>());
+    assert_eq!(
+        events,
+        [EventType::Added, EventType::Modified, EventType::Deleted].into_iter().zip(revisions).collect::<Vec<_>>()
+    );
 }

@@ -51,7 +51,10 @@ async fn a_pod_is_bound_once() {
 #[tokio::test]
 async fn a_dry_run_keeps_nothing() {
     let client = start(Outside::default()).await;
-    let (manifest, before) = (parse("{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{port: 1}]}}"), client.api().revision());
+    let (manifest, before) = (
+        parse("{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{port: 1}]}}"),
+        client.api().revision(),
+    );
     let mut request = client.request_for(&manifest).unwrap();
     request.dry_run = true;
     assert!(client.api().create(&request, manifest).await.unwrap().to_value()["spec"]["clusterIP"].is_string());

@@ -14,7 +14,8 @@ impl Transport for Scripted {
         let mut review: Value = serde_json::from_slice(&body).unwrap();
         let request = review.remove("request");
         let adding = |path: &str, value: Value| {
-            let patch = base64::engine::general_purpose::STANDARD.encode(json!([{"op": "add", "path": path, "value": value}]).to_string());
+            let patch = base64::engine::general_purpose::STANDARD
+                .encode(json!([{"op": "add", "path": path, "value": value}]).to_string());
             json!({"allowed": true, "patchType": "JSONPatch", "patch": patch})
         };
         let containers = request["object"]["spec"]["containers"].items().len();
@@ -76,25 +77,42 @@ async fn the_failure_policy_holds() {
     register(&client, "Validating", "lax", "configmaps", &format!("failurePolicy: Ignore, {}", at("down"))).await;
     config_map(&client, "name: a").await.unwrap();
     register(&client, "Validating", "strict", "configmaps", &at("down")).await;
-    assert!(config_map(&client, "name: b").await.unwrap_err().message.contains(r#"failed calling webhook "strict.example.com""#));
+    assert!(
+        config_map(&client, "name: b")
+            .await
+            .unwrap_err()
+            .message
+            .contains(r#"failed calling webhook "strict.example.com""#)
+    );
 }
 
 #[tokio::test]
 async fn a_webhook_with_only_simulated_pods_is_skipped_unless_the_cluster_says_otherwise() {
     let client = scripted().await;
-    register(&client, "Validating", "guard", "configmaps", "clientConfig: {service: {namespace: default, name: guard}}").await;
-    let service = "{apiVersion: v1, kind: Service, metadata: {name: guard}, spec: {selector: {app: web}, ports: [{port: 443}]}}";
+    register(
+        &client,
+        "Validating",
+        "guard",
+        "configmaps",
+        "clientConfig: {service: {namespace: default, name: guard}}",
+    )
+    .await;
+    let service =
+        "{apiVersion: v1, kind: Service, metadata: {name: guard}, spec: {selector: {app: web}, ports: [{port: 443}]}}";
     create(&client, service).await.unwrap();
     assert!(config_map(&client, "name: a").await.unwrap_err().message.contains("no endpoints available"));
 
-    create(&client, "{apiVersion: v1, kind: Node, metadata: {name: one, labels: {coracle.dev/simulated: 'true'}}}").await.unwrap();
+    create(&client, "{apiVersion: v1, kind: Node, metadata: {name: one, labels: {coracle.dev/simulated: 'true'}}}")
+        .await
+        .unwrap();
     pod(&client, "guard", "one").await;
     let manifest = parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}");
     let request = client.request_for(&manifest).unwrap();
     client.api().create(&request, manifest).await.unwrap();
     assert!(request.take_warnings()[0].starts_with(r#"admission webhook "guard.example.com" was skipped"#));
 
-    let cluster = "{apiVersion: coracle.dev/v1alpha1, kind: Cluster, metadata: {name: c}, spec: {skipSimulatedWebhooks: false}}";
+    let cluster =
+        "{apiVersion: coracle.dev/v1alpha1, kind: Cluster, metadata: {name: c}, spec: {skipSimulatedWebhooks: false}}";
     create(&client, cluster).await.unwrap();
     assert!(config_map(&client, "name: b").await.unwrap_err().message.contains("only simulated pods"));
 }

@@ -1,0 +1,158 @@
+//! Hands the requests for an APIService's group and version to the server behind it.
+
+mod availability;
+mod registration;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use coracle_api::auth::{MASTERS, User};
+use coracle_api::outbound::{CallError, ClientConfig};
+use coracle_api::{Api, ApiError, Reason, Result};
+use coracle_model::json::Json;
+use coracle_model::views::{Typed, View};
+use coracle_model::{Resource, Text};
+use coracle_reconcile::Context;
+use futures_util::future::join_all;
+use futures_util::{StreamExt, future};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
+use http::request::{Builder, Parts};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::body::Body;
+use crate::discovery::Version;
+use crate::reply::{self, Response};
+use crate::{Outbound, Pki};
+
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(5);
+const USER_HEADER: &str = "X-Remote-User";
+const GROUP_HEADER: &str = "X-Remote-Group";
+const EXTRA_HEADER_PREFIX: &str = "X-Remote-Extra-";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ApiService {
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    group: Text,
+    version: Text,
+    #[serde(flatten)]
+    server: ClientConfig,
+}
+
+impl View for ApiService {
+    const RESOURCE: Resource = Resource::API_SERVICES;
+}
+
+impl ApiService {
+    fn is_remote(&self) -> bool {
+        self.spec.server.service.is_some() && !self.spec.group.is_empty()
+    }
+}
+
+pub struct Aggregator {
+    api: Arc<Api>,
+    outbound: Outbound,
+}
+
+impl Aggregator {
+    pub fn start(api: &Arc<Api>, pki: &Pki) -> Arc<Self> {
+        let aggregator = Arc::new(Self { api: api.clone(), outbound: Outbound::showing(pki.proxy.clone()) });
+        let context = Context::new(api, "kube-apiserver");
+        registration::start(&context, pki);
+        availability::start(&context, aggregator.clone());
+        aggregator
+    }
+
+    /// The APIService of a group and version that another server serves.
+    pub fn remote(&self, group: &str, version: &str) -> Option<Typed<ApiService>> {
+        let service =
+            (!group.is_empty()).then(|| self.api.cache().get::<ApiService>("", &format!("{version}.{group}")));
+        service.flatten().filter(|service| service.is_remote())
+    }
+
+    pub async fn forward(
+        &self,
+        service: &ApiService,
+        user: &User,
+        head: &Parts,
+        body: &mut Incoming,
+    ) -> Result<Response> {
+        let unavailable = |cause: &dyn std::fmt::Display| {
+            ApiError::new(
+                Reason::ServiceUnavailable,
+                format_args!("the server is currently unable to handle the request: {cause}"),
+            )
+        };
+        let body = Body::read(&head.headers, body).await?.into_bytes();
+        let (destination, _) = self.api.locate(&service.spec.server).map_err(|cause| unavailable(&cause))?;
+        // Only these are passed on, so that no client can name a user itself.
+        let passed =
+            head.headers.iter().filter(|(name, _)| [ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT].contains(name));
+        let request =
+            passed.fold(on_behalf_of(user).method(&head.method), |request, (name, value)| request.header(name, value));
+        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+        let answer =
+            self.outbound.send(&destination, path, request, body).await.map_err(|cause| unavailable(&cause))?;
+
+        let (mut head, body) = answer.into_parts();
+        let chunks = body.into_data_stream().scan((), |(), chunk| future::ready(chunk.ok().map(Vec::from)));
+        let mut response = reply::with_code(head.status.as_u16(), reply::stream("application/json", chunks));
+        ["connection", "keep-alive", "transfer-encoding"].iter().for_each(|name| drop(head.headers.remove(*name)));
+        response.headers_mut().extend(head.headers);
+        Ok(response)
+    }
+
+    /// For discovery. A server that is only simulated is left out, so that it fails no client's discovery.
+    pub async fn versions(&self) -> Vec<Version> {
+        let mut services = self.api.cache().list::<ApiService>("");
+        services.retain(|service| service.is_remote());
+        let outcomes = join_all(services.iter().map(|service| self.discover(service))).await;
+        let real =
+            services.iter().zip(outcomes).filter(|(_, outcome)| !matches!(outcome, Err(CallError::Simulated(_))));
+        real.map(|(it, outcome)| Version {
+            group: it.spec.group.clone(),
+            name: it.spec.version.clone(),
+            resources: outcome.ok(),
+        })
+        .collect()
+    }
+
+    /// Asks the server for its resources.
+    async fn discover(&self, service: &ApiService) -> Result<Vec<Value>, CallError> {
+        let (destination, _) = self.api.locate(&service.spec.server)?;
+        let path = format!("/apis/{}/{}", service.spec.group, service.spec.version);
+        let failed = |cause: &dyn std::fmt::Display| {
+            CallError::Failed(format!(
+                "failing or missing response from https://{}{path}: {cause}",
+                destination.address
+            ))
+        };
+        let request = on_behalf_of(&User::authenticated("system:kube-aggregator", [MASTERS.into()]));
+        let list = tokio::select! {
+            biased;
+            list = self.outbound.fetch(&destination, &path, request, Vec::new()) => list.map_err(|cause| failed(&cause))?,
+            () = self.api.world().sleep(DISCOVERY_TIMEOUT) => return Err(failed(&"timed out")),
+        };
+        Ok(serde_json::from_slice::<Value>(&list).map_err(|cause| failed(&cause))?["resources"].items().to_vec())
+    }
+}
+
+fn on_behalf_of(user: &User) -> Builder {
+    let groups = user.groups.iter().map(|group| (GROUP_HEADER.to_owned(), group));
+    let extras = user.extra.iter().flat_map(|(key, values)| {
+        values
+            .iter()
+            .map(move |value| (format!("{EXTRA_HEADER_PREFIX}{}", utf8_percent_encode(key, NON_ALPHANUMERIC)), value))
+    });
+    let headers = [(USER_HEADER.to_owned(), &user.name)].into_iter().chain(groups).chain(extras);
+    headers.fold(Builder::new(), |request, (name, value)| request.header(name, value.as_bytes()))
+}
