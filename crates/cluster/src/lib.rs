@@ -86,7 +86,7 @@ impl Cluster {
             coracle_scheduler::start(&Context::new(&api, "kube-scheduler"));
         }
         if settings.controllers {
-            // CONTROLLERS
+            coracle_controllers::start(&Context::new(&api, "kube-controller-manager"));
             coracle_fleet::start(&Context::new(&api, "fleet"));
         }
         let _ = (Context::new(&api, ""), surroundings.authority);
