@@ -75,7 +75,7 @@ impl Pki {
                 named(PROXY_NAME, CertificateParams::default()),
                 ExtendedKeyUsagePurpose::ClientAuth,
             )?,
-            token_key: KeyPair::generate()?.serialize_pem(),
+            token_key: new_key()?.serialize_pem(),
         })
     }
 
@@ -105,11 +105,15 @@ pub(crate) fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 fn self_signed(name: &str) -> Result<(Identity, Issuer<'static, KeyPair>), PkiError> {
     let mut params = named(name, CertificateParams::default());
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Ok((Identity { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() }, Issuer::new(params, key)))
 }
 
@@ -121,7 +125,7 @@ fn issue(
     params.is_ca = IsCa::ExplicitNoCa;
     params.extended_key_usages = vec![purpose];
     params.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Ok(Identity { certificate: params.signed_by(&key, issuer)?.pem(), key: key.serialize_pem() })
 }
 
