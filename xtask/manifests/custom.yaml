@@ -86,16 +86,13 @@ spec:
   address: 192.0.2.1
   extra: {anything: [1, {deep: true}]}
   recipe: {apiVersion: v1, kind: ConfigMap, metadata: {name: rye, namespace: a, labels: {a: b}}, data: {salt: some}}
-  unknown: pruned
 status: {trays: 3}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata:
-  name: mills.bakery.k8s.io
-  annotations: {api-approved.kubernetes.io: "https://example.com/approval"}
+metadata: {name: mills.bakery.example}
 spec:
-  group: bakery.k8s.io
+  group: bakery.example
   scope: Cluster
   names: {kind: Mill, plural: mills}
   versions:
@@ -123,13 +120,13 @@ spec:
             stones: {type: array, items: {type: integer}, x-kubernetes-list-type: atomic}
             power: {type: string, default: wind, allOf: [{minLength: 1}, {pattern: "^[a-z]*$"}]}
 ---
-apiVersion: bakery.k8s.io/v1alpha1
+apiVersion: bakery.example/v1alpha1
 kind: Mill
 metadata: {name: old}
 stones: [1, 2]
 sails: 4
 ---
-apiVersion: bakery.k8s.io/v1
+apiVersion: bakery.example/v1
 kind: Mill
 metadata: {name: new}
 stones: [1]

@@ -169,15 +169,15 @@ fn decide<'a>(group: &str, own: &Outline, others: impl Iterator<Item = &'a Names
     }
     names.categories = wanted.categories.clone();
 
-    let mut verdicts = Vec::from_iter(approval_condition(group, &own.metadata.annotations.approval));
-    verdicts.push(match &conflict {
+    let mut verdicts = vec![match &conflict {
         Some((reason, message)) => condition("NamesAccepted", false, reason, message),
         None => condition("NamesAccepted", true, "NoConflicts", "no conflicts found"),
-    });
+    }];
     verdicts.extend((!own.is_established()).then(|| match conflict {
         Some(_) => condition("Established", false, "NotAccepted", "not all names are accepted"),
         None => condition("Established", true, "InitialNamesAccepted", "the initial names have been accepted"),
     }));
+    verdicts.extend(approval_condition(group, &own.metadata.annotations.approval));
     (names, verdicts)
 }
 

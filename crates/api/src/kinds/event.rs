@@ -32,31 +32,7 @@ impl Rules for Event {
     }
 
     fn validate(&self, event: Field) {
-        let namespace = event.value["metadata"]["namespace"].text();
-        let involved = event.get("involvedObject").get("namespace");
-        // Only the newer recorder sets `eventTime`, and it is held to other rules.
-        let is_modern = !event["eventTime"].is_null();
-        let is_placed_well = match involved.text() {
-            "" => namespace == "default" || is_modern && namespace == "kube-system",
-            involved => is_modern || involved == namespace,
-        };
-        if !is_placed_well {
-            involved.invalid_value(involved.text(), "does not match event.namespace");
-        }
-        if !is_modern {
-            return;
-        }
-        event.get("reportingComponent").must_be_set();
-        event.get("reportingComponent").must_pass(names::qualified_name);
-        for (member, longest) in [("reportingInstance", 128), ("action", 128), ("reason", 128), ("message", 1024)] {
-            let text = event.get(member);
-            if member != "message" {
-                text.must_be_set();
-            }
-            if text.text().len() > longest {
-                text.invalid_value("", format_args!("can have at most {longest} characters"));
-            }
-        }
+        validate(event, event.get("reportingComponent"));
     }
 
     fn selectable_fields(&self) -> &[&str] {
@@ -123,6 +99,35 @@ impl Rules for Event {
             count.into(),
             cells::name(event),
         ]
+    }
+}
+
+/// The two versions blame the `reporter` by different names.
+fn validate(event: Field, reporter: Field) {
+    let namespace = event.value["metadata"]["namespace"].text();
+    let involved = event.get("involvedObject").get("namespace");
+    // Only the newer recorder sets `eventTime`, and it is held to other rules.
+    let is_modern = !event["eventTime"].is_null();
+    let is_placed_well = match involved.text() {
+        "" => namespace == "default" || is_modern && namespace == "kube-system",
+        involved => is_modern || involved == namespace,
+    };
+    if !is_placed_well {
+        involved.invalid_value(involved.text(), "does not match event.namespace");
+    }
+    if !is_modern {
+        return;
+    }
+    reporter.must_be_set();
+    reporter.must_pass(names::qualified_name);
+    for (member, longest) in [("reportingInstance", 128), ("action", 128), ("reason", 128), ("message", 1024)] {
+        let text = event.get(member);
+        if member != "message" {
+            text.must_be_set();
+        }
+        if text.text().len() > longest {
+            text.invalid_value("", format_args!("can have at most {longest} characters"));
+        }
     }
 }
 

@@ -62,6 +62,11 @@ impl Rules for HorizontalPodAutoscaler {
         if most.int() < least.int() {
             most.invalid("must be greater than or equal to `minReplicas`");
         }
+        let needs_no_pods = |metric: &Value| matches!(metric["type"].text(), "Object" | "External");
+        if least.int() == 0 && !spec["metrics"].items().iter().any(needs_no_pods) {
+            spec.get("metrics")
+                .forbidden("must specify at least one Object or External metric to support scaling to zero replicas");
+        }
         let target = spec.get("scaleTargetRef");
         validate_reference(target, target["kind"] != "ReplicationController");
         spec.get("metrics").each().for_each(metrics::validate);

@@ -37,8 +37,12 @@ fn validate_url(url: Field) {
 }
 
 fn validate_service(service: Field) {
-    service.get("name").must_be_set();
-    service.get("namespace").must_be_set();
+    // Upstream blames each of the two for the other's absence.
+    for (member, blamed) in [("namespace", "name"), ("name", "namespace")] {
+        if service[member].is_zero() {
+            service.get(blamed).required(format_args!("service {member} is required"));
+        }
+    }
     if !(1..=65535).contains(&service["port"].int()) {
         service.get("port").invalid("port is not valid: must be between 1 and 65535, inclusive");
     }

@@ -144,7 +144,7 @@ impl<'a> Field<'a> {
 
     pub fn report(self, fault: Fault, value: Option<Value>, detail: impl Display) {
         if self.error_count() < MAX_ERRORS {
-            let field = if self.step.is_some() { self.path() } else { "<nil>".to_owned() };
+            let field = if self.step.is_some() { self.path() } else { FieldError::NOWHERE.to_owned() };
             let error = FieldError { field, fault, value, detail: detail.to_string() };
             self.findings.errors.borrow_mut().push(error);
         }

@@ -51,6 +51,9 @@ pub struct FieldError {
 }
 
 impl FieldError {
+    /// The `field` of a fault that is tied to none.
+    pub const NOWHERE: &str = "<nil>";
+
     /// The text without the field's path.
     pub fn message(&self) -> String {
         let value = self.value.as_ref().map(Value::to_string);

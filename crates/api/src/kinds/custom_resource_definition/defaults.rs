@@ -1,10 +1,11 @@
 //! That each default in a schema is a value which the schema allows.
 
+use coracle_model::json::Json;
 use serde_json::json;
 
 use crate::custom::schema::Schema;
 use crate::custom::{embedded, shaping, values};
-use crate::validation::{Field, Findings};
+use crate::validation::{Field, FieldError, Findings};
 
 /// `root` is structural.
 pub fn validate(root: Field) {
@@ -14,13 +15,14 @@ pub fn validate(root: Field) {
 /// `header_path` leads here from a resource, if this is within its `apiVersion`, `kind` or `metadata`.
 fn validate_node(source: Field, schema: &Schema, header_path: &[&str]) {
     if let Some(default) = source.optional("default") {
-        let errors = default.trial(|| match header_path {
+        let mut errors = default.trial(|| match header_path {
             [] => validate_shape(default, schema),
             path => validate_in_header(default, path),
         });
         if errors.is_empty() {
-            values::validate(schema, default, None);
+            errors = default.trial(|| values::validate(schema, default, None));
         }
+        errors.iter_mut().filter(|it| it.field == FieldError::NOWHERE).for_each(|it| it.field = default.path());
         default.adopt(errors);
     }
     if let Some(items) = &schema.items {
@@ -48,7 +50,7 @@ fn validate_shape(default: Field, schema: &Schema) {
 
 fn validate_in_header(default: Field, path: &[&str]) {
     let mut resource = json!({"apiVersion": "v1", "kind": "Any"});
-    path.iter().fold(&mut resource, |value, name| coracle_model::json::Json::at(value, name)).clone_from(default.value);
+    path.iter().fold(&mut resource, |value, name| value.at(name)).clone_from(default.value);
     let malformed = shaping::prune(&Schema::root(&json!({})), &mut resource).err();
     if let Some(fault) =
         malformed.or_else(|| Findings::of(&resource, embedded::validate).first().map(ToString::to_string))

@@ -58,7 +58,7 @@ impl Rules for StrictEvent {
     fn validate(&self, event: Field) {
         let stored = TRANSLATION.stored(&event);
         let event = event.showing(&stored);
-        Event.validate(event);
+        super::validate(event, reporter(event));
         event.get("metadata").get("name").must_pass_if_present(names::dns_subdomain);
         validate_series(event);
         event.get("eventTime").must_be_set();
@@ -72,14 +72,14 @@ impl Rules for StrictEvent {
     fn validate_update(&self, event: Field, old: &Value) {
         let (stored, old) = (TRANSLATION.stored(&event), TRANSLATION.stored(old));
         let event = event.showing(&stored);
-        Event.validate(event);
+        super::validate(event, reporter(event));
         if event["series"] != old["series"] {
             validate_series(event);
         }
         let others =
             ["involvedObject", "reason", "message", "type", "eventTime", "action", "related", "reportingInstance"];
         DEPRECATED.into_iter().chain(others).for_each(|member| event.get(member).must_equal(&old[member]));
-        event.get("reportingController").showing(&stored["reportingComponent"]).must_equal(&old["reportingComponent"]);
+        reporter(event).must_equal(&old["reportingComponent"]);
     }
 
     fn selectable_fields(&self) -> &[&str] {
@@ -104,6 +104,10 @@ impl Rules for StrictEvent {
     fn cells(&self, event: &Value, now: Timestamp) -> Vec<Value> {
         Event.cells(&TRANSLATION.stored(event), now)
     }
+}
+
+fn reporter(stored: Field<'_>) -> Field<'_> {
+    stored.get("reportingController").showing(&stored.value["reportingComponent"])
 }
 
 fn validate_series(event: Field) {

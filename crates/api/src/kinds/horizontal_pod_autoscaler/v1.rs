@@ -23,7 +23,7 @@ struct CpuAutoscaler;
 
 impl Rules for CpuAutoscaler {
     fn set_defaults(&self, autoscaler: &mut Value) {
-        autoscaler.at("spec").set_default("minReplicas", 1);
+        *autoscaler = TRANSLATION.served(&TRANSLATION.stored(autoscaler));
     }
 
     fn validate(&self, autoscaler: Field) {
