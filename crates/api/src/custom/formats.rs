@@ -3,7 +3,7 @@
 use std::net::Ipv6Addr;
 use std::sync::LazyLock;
 
-use coracle_model::{Text, names};
+use coracle_model::Text;
 use jiff::civil::Date;
 use regex::Regex;
 
@@ -44,14 +44,13 @@ impl Format {
             "isbn" => |text| is_isbn(text, 10) || is_isbn(text, 13),
             "isbn10" => |text| is_isbn(text, 10),
             "isbn13" => |text| is_isbn(text, 13),
-            "k8slongname" => |text| names::dns_subdomain(text).is_empty(),
-            "k8sshortname" => |text| names::dns_label(text).is_empty(),
             "mac" => is_hardware_address,
-            "password" => |_| true,
+            // Upstream knows the formats of names, but checks them only from its next release.
+            "password" | "k8slongname" | "k8sshortname" => |_| true,
             "rgbcolor" => is_rgb_color,
             "ssn" => like!("[0-9]{3}[- ][0-9]{2}[- ][0-9]{4}"),
             "uri" => like!(
-                r"\*|/[^[:cntrl:]]*|[[:alpha:]][[:alnum:]+.-]*:(//[^ /?[:cntrl:]]*([/?][^[:cntrl:]]*)?|/?([^/[:cntrl:]][^[:cntrl:]]*)?)"
+                r"\*|/[^[:cntrl:]]*|[[:alpha:]][[:alnum:]+.-]*:(//([^ /?@]*@)?(\[[^ /?]*\]|[^ /?:[:cntrl:]]*)(:[0-9]*)?([/?#][^[:cntrl:]]*)?|/?([^/[:cntrl:]][^[:cntrl:]]*)?)"
             ),
             "uuid" => |text| uuid_marks(text).is_some(),
             "uuid3" => |text| matches!(uuid_marks(text), Some((3, _))),
@@ -164,11 +163,11 @@ mod tests {
             ("ipv6", "::1", "10.0.0.1"),
             ("isbn10", "0-8044-2957-X", "0-8044-2957-1"),
             ("isbn13", "978-0321751041", "978-0321751042"),
-            ("k8s-short-name", "web", "a.b"),
             ("mac", "00:00:5e:00:53:01", "00:00:5e:00:53"),
             ("rgbcolor", "rgb(0, 128, 255)", "rgb(0,0,256)"),
             ("ssn", "123-45-6789", "123456789"),
             ("uri", "https://example.com/a?b", "example.com"),
+            ("uri", "https://user:word@[::1]:80#a", "https://example.com:port/"),
             ("uuid4", "348a4204-a02b-46be-b144-5d14ed458b80", "348a4204-a02b-36be-b144-5d14ed458b80"),
         ] {
             let format = Format::named(name).unwrap();

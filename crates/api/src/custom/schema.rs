@@ -85,7 +85,8 @@ impl Schema {
         };
         Self {
             value_type: source["type"].text().into(),
-            nullable: source["nullable"].is_true(),
+            // `additionalProperties` may be a boolean, which says nothing of the values.
+            nullable: source["nullable"].is_true() || source.is_boolean(),
             default: source.get("default").cloned(),
             properties: source["properties"].members().map(|(name, child)| (name.clone(), Self::new(child))).collect(),
             additional_properties: child("additionalProperties"),
