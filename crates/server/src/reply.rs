@@ -19,7 +19,7 @@ use crate::header;
 
 /// Smaller replies are not worth compressing.
 const MIN_GZIP_BYTES: usize = 128 << 10;
-const MAX_WARNING_CHARS: usize = 1024;
+const MAX_WARNING_CHARS: usize = 4096;
 
 pub type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
 
