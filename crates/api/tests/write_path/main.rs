@@ -1,7 +1,9 @@
 //! The write path from end to end, on the memory store.
 #![expect(clippy::unwrap_used, reason = "a failure should fail the test")]
 
+mod admission;
 mod deletion;
+mod quotas;
 mod reads;
 mod services;
 mod updates;

@@ -33,7 +33,8 @@ async fn a_watch_sees_an_object_enter_and_leave_its_selection() {
         revisions
             .push(client.edit(&map, |map| map.at("metadata").at("labels").set("n", value)).await.unwrap().revision);
     }
-    let events: Vec<_> = watch.next().await.unwrap().into_iter().map(|(event, map)| (event, map.revision)).collect();
+    let events: Vec<_> =
+        watch.next().await.unwrap().unwrap().into_iter().map(|(event, map)| (event, map.revision)).collect();
     assert_eq!(
         events,
         [EventType::Added, EventType::Modified, EventType::Deleted].into_iter().zip(revisions).collect::<Vec<_>>()
