@@ -61,7 +61,7 @@ impl<'a> Owners<'a> {
         let live = live.unwrap_or(blank);
         self.check(manifest)?;
         if self.entries.is_empty() {
-            let fields = Change::written_between(layout, scope, blank, live);
+            let fields = Change::without_owners(layout, scope, blank, live).written;
             let earlier = self.entry(Operation::Update, fields, self.time());
             self.entries.push(Entry { manager: EARLIER_MANAGER.into(), ..earlier });
         }
@@ -97,6 +97,10 @@ impl<'a> Owners<'a> {
         Ok(object)
     }
 
+    pub fn has_applied(&self) -> bool {
+        self.applied
+    }
+
     /// Gives the request's manager what `object` changes, unless it came from [`Self::apply`]. `object` is decoded
     /// and has its defaults. Entries that the client put in it are taken out, and replace the stored ones.
     pub fn record(&mut self, old: Option<&Value>, object: &mut Value) -> Result<()> {
@@ -129,16 +133,17 @@ impl<'a> Owners<'a> {
 
     fn track(&mut self, old: Option<&Value>, object: &Value) {
         let (layout, scope, before) = (self.layout(), Scope::of(self.request), old.unwrap_or(self.blank()));
-        let written = match (self.entries.is_empty(), old) {
+        let Change { written, touched, has_unnamed_item } = match (self.entries.is_empty(), old) {
             // An object that has lost its entries stays untracked until it is applied to.
             (true, Some(_)) => return,
-            (true, None) => Change::written_between(layout, scope, before, object),
-            (false, _) => {
-                let change = Change::between(layout, scope, before, object);
-                self.take_from_all(&change.touched);
-                change.written
-            }
+            (true, None) => Change::without_owners(layout, scope, before, object),
+            (false, _) => Change::between(layout, scope, before, object),
         };
+        if has_unnamed_item {
+            // As upstream, no entries are better than wrong ones.
+            return self.entries.clear();
+        }
+        self.take_from_all(&touched);
         if written != set::EMPTY {
             let mut own = self.entry(Operation::Update, written, self.time());
             if let Some(last) = self.take_entry_of(&own) {

@@ -8,11 +8,32 @@ use crate::sandbox::Sandbox;
 pub(super) const PORTABLE_CASES: &[Case] = cases![
     portable: a_conflict_names_its_owner_and_force_wins,
     kubectl_moves_from_client_side_apply,
+    a_custom_resource_merges_by_its_schema_and_refuses_a_null,
 ];
 
 pub(super) const CASES: &[Case] = cases![helm_installs_upgrades_rolls_back_and_uninstalls];
 
 const MANAGERS: &str = "--show-managed-fields -o jsonpath={.metadata.managedFields[*].manager}";
+
+const MENUS: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: menus.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {plural: menus, kind: Menu}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            title: {type: string}
+            drinks: {type: array, items: {type: string}, x-kubernetes-list-type: set}
+";
 
 fn prices(data: &str) -> String {
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: prices}}\ndata: {{{data}}}")
@@ -39,6 +60,22 @@ async fn kubectl_moves_from_client_side_apply(kubectl: &Kubectl) -> Result<()> {
     kubectl.run("apply --server-side -f next.yaml").await?;
     kubectl.prints("get configmap prices -o jsonpath={.data}", r#"{"tea":"c"}"#).await?;
     kubectl.shows("apply view-last-applied configmap prices", &["data: tea: c kind"]).await
+}
+
+async fn a_custom_resource_merges_by_its_schema_and_refuses_a_null(kubectl: &Kubectl) -> Result<()> {
+    kubectl.apply(MENUS).await?;
+    kubectl.run("wait --for condition=Established crd/menus.example.com").await?;
+    let write = |member: &str| {
+        kubectl
+            .write("menu.yaml", &format!("apiVersion: example.com/v1\nkind: Menu\nmetadata: {{name: bar}}\n{member}"))
+    };
+    for (manager, drink) in [("first", "tea"), ("second", "rum"), ("first", "gin")] {
+        write(&format!("drinks: [{drink}]"))?;
+        kubectl.run(&format!("apply --server-side --field-manager {manager} -f menu.yaml")).await?;
+    }
+    kubectl.prints("get menu bar -o jsonpath={.drinks[*]}", "rum gin").await?;
+    write("title: null")?;
+    kubectl.refuses("apply --server-side -f menu.yaml", &["title in body must be of type string"]).await
 }
 
 async fn helm_installs_upgrades_rolls_back_and_uninstalls(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {

@@ -12,13 +12,17 @@ const MOST_UNKNOWN_FIELDS: usize = 100;
 /// Removes unknown fields, and nulls that may not be null. Returns the paths of the unknown fields, or what is wrong
 /// with the metadata of the object or of one that it embeds.
 pub fn prune(schema: &Schema, value: &mut Value) -> Result<Vec<String>, String> {
-    let mut walk = Pruning::default();
-    walk.value(Some(schema), false, value);
-    walk.fault.map_or(Ok(walk.unknown), Err)
+    Pruning::default().run(schema, value)
+}
+
+/// [`prune`] for the outcome of an apply, whose nulls upstream leaves for validation to refuse.
+pub fn prune_keeping_nulls(schema: &Schema, value: &mut Value) -> Result<Vec<String>, String> {
+    Pruning { keeps_nulls: true, ..Pruning::default() }.run(schema, value)
 }
 
 #[derive(Default)]
 struct Pruning {
+    keeps_nulls: bool,
     /// Each step starts with `.` or `[`.
     path: String,
     unknown: Vec<String>,
@@ -26,6 +30,11 @@ struct Pruning {
 }
 
 impl Pruning {
+    fn run(mut self, schema: &Schema, value: &mut Value) -> Result<Vec<String>, String> {
+        self.value(Some(schema), false, value);
+        self.fault.map_or(Ok(self.unknown), Err)
+    }
+
     /// The items of a list that preserves unknown fields `inherit` that.
     fn value(&mut self, schema: Option<&Schema>, inherits: bool, value: &mut Value) {
         let preserves = inherits || schema.is_some_and(|schema| schema.preserves_unknown_fields);
@@ -50,7 +59,7 @@ impl Pruning {
                 self.path.extend([".", name]);
                 self.value(Some(schema), false, member);
                 self.path.truncate(parent);
-                !member.is_null() || schema.nullable || schema.default.is_some()
+                !member.is_null() || self.keeps_nulls || schema.nullable || schema.default.is_some()
             }),
             Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::layout::{Form, Identity, Layout, member_or_deduced};
 use super::scope::Scope;
-use super::set::Writer;
+use super::set::{self, Writer};
 use super::step;
 
 pub(super) struct Change {
@@ -15,26 +15,32 @@ pub(super) struct Change {
     pub written: String,
     /// Those, and the ones that were removed.
     pub touched: String,
+    /// Whether a changed list holds an item with none of its keys, which no path can name.
+    pub has_unnamed_item: bool,
 }
 
 impl Change {
     pub fn between(layout: &dyn Layout, scope: Scope, old: &Value, new: &Value) -> Self {
-        let mut walk = Walk { written: Writer::new(2048), touched: Some(Writer::new(2048)) };
-        walk.members(layout, scope, old, new);
-        Self { written: walk.written.finish(), touched: walk.touched.map(Writer::finish).unwrap_or_default() }
+        Self::walk(Some(Writer::new(2048)), layout, scope, old, new)
     }
 
-    /// [`Self::written`] alone, for an object that has no owners to take fields from.
-    pub fn written_between(layout: &dyn Layout, scope: Scope, old: &Value, new: &Value) -> String {
-        let mut walk = Walk { written: Writer::new(2048), touched: None };
+    /// For an object that has no owners to take fields from: it leaves [`Self::touched`] empty.
+    pub fn without_owners(layout: &dyn Layout, scope: Scope, old: &Value, new: &Value) -> Self {
+        Self::walk(None, layout, scope, old, new)
+    }
+
+    fn walk(touched: Option<Writer>, layout: &dyn Layout, scope: Scope, old: &Value, new: &Value) -> Self {
+        let mut walk = Walk { written: Writer::new(2048), touched, has_unnamed_item: false };
         walk.members(layout, scope, old, new);
-        walk.written.finish()
+        let touched = walk.touched.map_or_else(|| set::EMPTY.to_owned(), Writer::finish);
+        Self { written: walk.written.finish(), touched, has_unnamed_item: walk.has_unnamed_item }
     }
 }
 
 struct Walk {
     written: Writer,
     touched: Option<Writer>,
+    has_unnamed_item: bool,
 }
 
 impl Walk {
@@ -90,7 +96,9 @@ impl Walk {
         fn by_step<T>(items: &[(String, T)]) -> impl Iterator<Item = (&String, &[(String, T)])> {
             items.chunk_by(|left, right| left.0 == right.0).filter_map(|run| Some((&run.first()?.0, run)))
         }
+        let count = new.items().len();
         let (old, new) = (step::sorted_items(layout, identity, old), step::sorted_items(layout, identity, new));
+        self.has_unnamed_item |= new.len() < count;
         for (step, old, new) in pairs(by_step(&old), by_step(&new)).filter(|(_, old, new)| old != new) {
             // Items that share a step have one owner, and no parts.
             match (single(old), single(new)) {

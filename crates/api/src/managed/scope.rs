@@ -34,6 +34,14 @@ const IDENTITY: Filter = Except(&[
 
 const RESIZABLE: Filter = Only(&[("resizePolicy", ALL), ("resources", ALL)]);
 
+const STATUS_RESETS_METADATA: [&str; 5] = [
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "storage.k8s.io",
+];
+
 impl Filter {
     fn member(&self, name: &str) -> Option<&'static Self> {
         let (listed, otherwise) = match self {
@@ -67,7 +75,9 @@ impl Scope {
             ("status", "certificatesigningrequests.certificates.k8s.io") => {
                 &Except(&[("spec", NONE), ("status", Except(&[("conditions", NONE)]))])
             }
-            ("status", _) if status_resets_metadata(request) => &Except(&[("spec", NONE), ("metadata", NONE)]),
+            ("status", _) if STATUS_RESETS_METADATA.contains(&kind.group()) && kind.custom.is_none() => {
+                &Except(&[("spec", NONE), ("metadata", NONE)])
+            }
             ("status", _) => &Except(&[("spec", NONE)]),
             ("approval", _) => &Except(&[("spec", NONE), ("status", Except(&[("certificate", NONE)]))]),
             ("ephemeralcontainers", _) => &Only(&[("spec", Only(&[("ephemeralContainers", ALL)]))]),
@@ -81,15 +91,4 @@ impl Scope {
     pub fn member(self, name: &str) -> Option<Self> {
         Some(Self { identity: self.identity.member(name)?, endpoint: self.endpoint.member(name)? })
     }
-}
-
-fn status_resets_metadata(request: &Request) -> bool {
-    const GROUPS: [&str; 5] = [
-        "admissionregistration.k8s.io",
-        "apiextensions.k8s.io",
-        "apiregistration.k8s.io",
-        "flowcontrol.apiserver.k8s.io",
-        "storage.k8s.io",
-    ];
-    request.kind.custom.is_some() || GROUPS.contains(&request.kind.group())
 }

@@ -222,3 +222,12 @@ async fn a_manifest_that_departs_from_its_type_is_refused() {
         assert!(refusal.message.ends_with(fault), "{refusal}");
     }
 }
+
+#[tokio::test]
+async fn an_item_with_none_of_its_keys_ends_the_tracking() {
+    let account = Subject::new(Resource::SERVICE_ACCOUNTS).await;
+    let manifest =
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "web"}, "secrets": [{"name": "a"}]});
+    assert_eq!(owners(&account.apply("first", manifest).await.unwrap()).len(), 1);
+    assert_eq!(account.patch("editor", json!({"secrets": [{"kind": "Secret"}]})).await.managed_fields(), None);
+}

@@ -30,7 +30,7 @@ impl Api {
         mut owners: Owners<'_>,
     ) -> Result<Arc<Object>> {
         let (kind, now) = (&request.kind, self.world.now());
-        request.decode(&mut object)?;
+        request.decode_for(&owners, &mut object)?;
         request.place(&mut object)?;
         let metadata = object.at("metadata");
         let has_revision = !metadata.remove("resourceVersion").is_zero();

@@ -12,19 +12,24 @@ use crate::{ApiError, FieldValidation, MAX_DEPTH, Request, Result, managed, patc
 impl Request {
     /// Applies the schema. Defaults are left to the caller.
     pub(crate) fn decode(&self, body: &mut Value) -> Result<()> {
-        self.decode_with(self.field_validation, body)
+        self.decode_with(self.field_validation, false, body)
+    }
+
+    /// [`Self::decode`] for an object that may be the outcome of an apply.
+    pub(super) fn decode_for(&self, owners: &managed::Owners, object: &mut Value) -> Result<()> {
+        self.decode_with(self.field_validation, owners.has_applied(), object)
     }
 
     /// For an object that admission has changed: what is unknown is dropped in silence, and defaults are set.
     pub(crate) fn redecode(&self, object: &mut Value) -> Result<()> {
-        self.decode_with(FieldValidation::Ignore, object)?;
+        self.decode_with(FieldValidation::Ignore, false, object)?;
         if self.subresource.and_then(Subresource::own_type).is_none() {
             self.kind.rules.set_defaults(object);
         }
         Ok(())
     }
 
-    fn decode_with(&self, field_validation: FieldValidation, body: &mut Value) -> Result<()> {
+    fn decode_with(&self, field_validation: FieldValidation, applied: bool, body: &mut Value) -> Result<()> {
         let (api_version, kind) = self.body_type();
         let cannot_handle = |cause: &dyn std::fmt::Display| {
             let version = api_version.rsplit('/').next().unwrap_or_default();
@@ -51,7 +56,10 @@ impl Request {
         }
         managed::keep_request_to_clear(body);
         let unknown = match (self.custom_body(), schema::message_for(api_version, kind)) {
-            (Some(custom), _) => shaping::prune(custom.schema(), body).map_err(|fault| cannot_handle(&fault))?,
+            (Some(custom), _) => {
+                let prune = if applied { shaping::prune_keeping_nulls } else { shaping::prune };
+                prune(custom.schema(), body).map_err(|fault| cannot_handle(&fault))?
+            }
             (None, Some(message)) => schema::conform(message, body).map_err(|mismatch| cannot_handle(&mismatch))?,
             (None, None) => Vec::new(),
         };

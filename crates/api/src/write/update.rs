@@ -163,7 +163,7 @@ fn mutated(
             object
         }
     };
-    request.decode(&mut object).map_err(|refusal| match mutation {
+    request.decode_for(owners, &mut object).map_err(|refusal| match mutation {
         Mutation::Patch(_) => ApiError::invalid_patch(&refusal.message),
         _ => refusal,
     })?;
