@@ -86,10 +86,12 @@ impl Cluster {
             coracle_scheduler::start(&Context::new(&api, "kube-scheduler"));
         }
         if settings.controllers {
-            coracle_controllers::start(&Context::new(&api, "kube-controller-manager"));
+            coracle_controllers::start(
+                &Context::new(&api, "kube-controller-manager"),
+                surroundings.authority.as_deref(),
+            );
             coracle_fleet::start(&Context::new(&api, "fleet"));
         }
-        let _ = (Context::new(&api, ""), surroundings.authority);
         cluster.report_components(settings).await?;
         Ok(cluster)
     }

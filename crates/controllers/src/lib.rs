@@ -1,14 +1,22 @@
 //! The built-in controllers, one to a module.
 
 mod annotations;
+mod daemon_set;
 mod deployment;
 mod disruption;
+mod event_expiry;
 mod family;
 mod garbage_collector;
+#[cfg(test)]
+mod histories;
 mod namespace;
+mod node_lifecycle;
+mod pod_collector;
 mod pods;
 mod replica_set;
 mod resource_quota;
+mod role_aggregation;
+mod root_ca;
 mod service_account;
 mod storage_protection;
 mod template;
@@ -18,13 +26,21 @@ mod writes;
 
 use coracle_reconcile::Context;
 
-/// Runs every controller until the world stops.
-pub fn start(context: &Context) {
+/// Runs every controller until the world stops. `root_ca` is the PEM to publish in each namespace, if there is one.
+pub fn start(context: &Context, root_ca: Option<&str>) {
     service_account::start(context);
+    if let Some(pem) = root_ca {
+        root_ca::start(context, pem);
+    }
+    role_aggregation::start(context);
     namespace::start(context);
     garbage_collector::start(context);
+    event_expiry::start(context);
+    node_lifecycle::start(context);
+    pod_collector::start(context);
     replica_set::start(context);
     deployment::start(context);
+    daemon_set::start(context);
     disruption::start(context);
     resource_quota::start(context);
     storage_protection::start(context);

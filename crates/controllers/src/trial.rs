@@ -2,11 +2,12 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Duration;
 
 use coracle_api::kind::Subresource;
 use coracle_api::{DeleteOptions, Mutation, Patch, Propagation};
 use coracle_model::json::Json;
-use coracle_model::{Object, Text, conditions};
+use coracle_model::{Object, Text, conditions, time};
 use coracle_reconcile::rig::Rig;
 use serde_json::{Value, json};
 
@@ -48,7 +49,7 @@ impl Trial {
 
     pub async fn seeded(seed: u64) -> Self {
         let rig = Rig::new(seed).await;
-        crate::start(&rig);
+        crate::start(&rig, None);
         rig.world.settle().await;
         Self(rig)
     }
@@ -62,6 +63,18 @@ impl Trial {
     pub async fn create_node(&self, name: &str) -> Arc<Object> {
         let status = "{conditions: [{type: Ready, status: 'True'}]}";
         self.create(&format!("{{apiVersion: v1, kind: Node, metadata: {{name: {name}}}, status: {status}}}")).await
+    }
+
+    /// A node that stays Ready as time passes.
+    pub async fn create_live_node(&self, name: &str) {
+        let (node, client, world) = (self.create_node(name).await, self.client.clone(), self.world.clone());
+        self.world.spawn(async move {
+            loop {
+                world.sleep(Duration::from_secs(40)).await;
+                let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": time::format(world.now())});
+                client.edit_status(&node, |node| node.set("status", json!({"conditions": [ready]}))).await.unwrap();
+            }
+        });
     }
 
     pub fn exists(&self, object: &Object) -> bool {

@@ -41,6 +41,7 @@ async fn a_share_is_of_the_deployment_and_not_of_its_sets() {
 #[tokio::test]
 async fn a_granted_eviction_that_never_happens_is_forgotten() {
     let trial = Trial::new().await;
+    trial.create_live_node("a").await;
     trial.create_pod("name: stays, labels: {app: web}", "").await;
     trial.run_pods().await;
     let budget = trial.create(&budget("minAvailable: 0")).await;

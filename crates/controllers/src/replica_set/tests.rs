@@ -32,9 +32,10 @@ async fn pods_are_adopted_and_released_as_their_labels_change() {
 #[tokio::test]
 async fn the_least_valuable_pods_go_first() {
     let trial = Trial::new().await;
+    trial.create_live_node("a").await;
     let cheap = "annotations: {controller.kubernetes.io/pod-deletion-cost: '-1'}";
     for (name, more) in [("old", ""), ("cheap", cheap), ("young", "")] {
-        trial.advance(1000).await;
+        trial.advance(100).await;
         trial.create_pod(&format!("name: {name}, labels: {{app: web}}, {more}"), "").await;
         trial.run_pods().await;
     }
