@@ -1,5 +1,6 @@
 //! `cargo xtask interop`: named cases that drive the real kubectl, each against a new cluster.
 
+mod access;
 mod api;
 mod apply;
 mod bad_input;
@@ -8,6 +9,7 @@ mod expect;
 mod kubectl;
 mod lifecycle;
 mod shop;
+mod upstream_components;
 mod validation;
 mod workloads;
 
@@ -82,6 +84,9 @@ pub async fn run(args: Args) -> Result<()> {
         custom::CASES,
         apply::PORTABLE_CASES,
         apply::CASES,
+        access::CASES,
+        access::SIGNING_CASES,
+        upstream_components::CASES,
         workloads::CASES,
         validation::CASES,
         lifecycle::CASES,

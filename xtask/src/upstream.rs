@@ -98,7 +98,7 @@ impl Upstream {
 }
 
 /// Runs `name` in `folder`, so that `flags`, which white space separates, can name files there.
-fn spawn(binaries: &Binaries, name: &str, folder: &Path, flags: &str) -> Result<Process> {
+pub fn spawn(binaries: &Binaries, name: &str, folder: &Path, flags: &str) -> Result<Process> {
     Process::spawn(Command::new(binaries.path(name)).args(flags.split_whitespace()), folder)
 }
 

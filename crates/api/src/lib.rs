@@ -32,7 +32,7 @@ pub use catalog::Catalog;
 pub use client::Client;
 use coracle_cache::Cache;
 use coracle_model::world::Chance;
-use coracle_model::{Key, World};
+use coracle_model::{Key, Resource, World};
 use coracle_store::Store;
 pub use error::{ApiError, Reason, Result};
 use parking_lot::Mutex;
@@ -63,6 +63,8 @@ pub struct Api {
 pub struct Outside {
     pub signer: Option<Arc<dyn TokenSigner>>,
     pub transport: Option<Arc<dyn outbound::Transport>>,
+    /// The warning for each create of a resource that nothing above acts on.
+    pub caveats: &'static [(Resource, &'static str)],
 }
 
 impl Api {

@@ -1,6 +1,7 @@
 //! Wires the parts into one cluster, live or virtual.
 
 mod apply;
+mod caveats;
 pub mod files;
 pub mod kubeconfig;
 mod live;
@@ -80,7 +81,8 @@ impl Cluster {
         settings: &Settings,
         surroundings: Surroundings,
     ) -> Result<Self, StartError> {
-        let api = Api::new(world, store, surroundings.outside);
+        let caveats = if settings.controllers { caveats::STORED_ONLY } else { &[] };
+        let api = Api::new(world, store, Outside { caveats, ..surroundings.outside });
         let cluster = Self::populate(&api, settings).await?;
         if settings.scheduler {
             coracle_scheduler::start(&Context::new(&api, "kube-scheduler"));

@@ -52,8 +52,11 @@ impl LiveCluster {
 
         let (folder, store) = existing.map_or_else(|| open(&world, path, storage), Ok)?;
         let pki = keys(&folder)?;
-        let outside =
-            Outside { signer: Some(Arc::new(Tokens::new(&pki)?)), transport: Some(Arc::new(Outbound::default())) };
+        let outside = Outside {
+            signer: Some(Arc::new(Tokens::new(&pki)?)),
+            transport: Some(Arc::new(Outbound::default())),
+            ..Outside::default()
+        };
         let surroundings = Surroundings { outside, authority: Some(pki.authority.certificate.clone()) };
         let cluster = Cluster::start(&world, store, settings, surroundings).await?;
         let server = Server::new(cluster.api().clone(), &pki);

@@ -87,6 +87,10 @@ impl World {
         }
     }
 
+    pub fn is_stopping(&self) -> bool {
+        self.activity.is_stopping()
+    }
+
     /// Ends every task, and waits until they have been dropped.
     pub async fn stop(&self) {
         self.activity.stop().await;

@@ -64,6 +64,8 @@ impl Context {
                         failures.remove(&key);
                         next
                     }
+                    // The store has stopped, and this task is next.
+                    Err(error) if error.reason == Reason::ServiceUnavailable && world.is_stopping() => return,
                     Err(error) => {
                         let count = failures.entry(key.clone()).or_default();
                         // Losing a race now and then is how controllers work.

@@ -19,6 +19,8 @@ pub(super) const CASES: &[Case] = cases![
     down_then_up_keeps_every_object_and_uid,
     down_with_delete_removes_the_cluster,
     a_killed_server_keeps_every_acknowledged_write,
+    a_named_cluster_has_a_context_until_it_is_deleted,
+    the_example_grows_and_validates,
 ];
 
 async fn up_returns_with_three_ready_nodes(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
@@ -26,6 +28,29 @@ async fn up_returns_with_three_ready_nodes(sandbox: &Sandbox, kubectl: &Kubectl)
     ensure!(fs::read_dir(sandbox.folder().join("home"))?.next().is_none(), "`up --dir` wrote in the home folder");
     let readiness = r#"get nodes -o jsonpath={.items[*].status.conditions[?(@.type=="Ready")].status}"#;
     kubectl.prints(readiness, "True True True").await
+}
+
+async fn a_named_cluster_has_a_context_until_it_is_deleted(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    let coracle = async |arguments| sandbox.spawn(arguments)?.finish().await?.success();
+    kubectl.run("config set-context other --cluster other").await?;
+    coracle("up --name shop").await?;
+    let while_it_runs = async {
+        kubectl.prints("config current-context", "coracle-shop").await?;
+        kubectl.soon_counts("nodes", 3).await?;
+        expect::mentions(&coracle("list").await?, &["shop running https://127.0.0.1:"])?;
+        expect::mentions(&coracle("kubeconfig --name shop").await?, &["client-key-data"])
+    }
+    .await;
+    coracle("down --name shop --delete").await?;
+    while_it_runs?;
+    kubectl.prints("config get-contexts -o name", "other").await
+}
+
+async fn the_example_grows_and_validates(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    kubectl.write("shop.yaml", include_str!("../../../examples/shop.yaml"))?;
+    sandbox.up("-f shop.yaml").await?;
+    sandbox.spawn("validate cluster --wait 1m --interval 200ms")?.finish().await?.success()?;
+    kubectl.soon_counts(shop::WORKERS, 4).await
 }
 
 async fn serve_runs_in_the_foreground(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {

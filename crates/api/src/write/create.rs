@@ -63,6 +63,9 @@ impl Api {
         })?;
         kind.rules.warnings(&object, None).into_iter().for_each(|warning| request.warn(warning));
         let _quota_claim = self.admit(request, Attempt::Create(&object)).await?;
+        if let Some((_, caveat)) = self.outside.caveats.iter().find(|(resource, _)| *resource == kind.resource) {
+            request.warn((*caveat).to_owned());
+        }
         if has_revision {
             return Err(ApiError::internal("resourceVersion should not be set on objects to be created"));
         }

@@ -74,10 +74,14 @@ impl Activity {
         if let Some(entry) = self.tasks.lock().get_mut(slot).filter(|(owner, _)| Arc::ptr_eq(owner, &waker)) {
             entry.1 = Some(handle.clone());
         }
-        if self.stopped.load(SeqCst) {
+        if self.is_stopping() {
             handle.abort();
         }
         handle
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopped.load(SeqCst)
     }
 
     pub async fn stop(&self) {
@@ -135,7 +139,7 @@ impl Drop for Task {
             activity.leave();
         }
         activity.tasks.lock().try_remove(self.slot);
-        if activity.stopped.load(SeqCst) {
+        if activity.is_stopping() {
             activity.quiet.notify_waiters();
         }
     }
