@@ -4,11 +4,14 @@ mod certificates;
 mod claim_resize;
 mod default_class;
 mod device_admin;
+mod equivalent;
+pub(crate) mod expressions;
 mod limit_ranger;
 mod matching;
 mod namespace_lifecycle;
 mod one_cluster;
 mod pod_security;
+pub(crate) mod policies;
 mod priority;
 mod resource_quota;
 mod review;
@@ -16,7 +19,7 @@ mod runtime_class;
 mod service_account;
 mod storage_protection;
 mod taints;
-mod webhooks;
+pub(crate) mod webhooks;
 
 use coracle_model::{Object, Resource};
 use review::Review;
@@ -105,7 +108,7 @@ impl Api {
     pub(crate) async fn admit(&self, request: &Request, attempt: Attempt<'_>) -> Result<Option<Claim>> {
         self.admit_by_namespace_policy(request, attempt)?;
         self.admit_built_in(request, attempt)?;
-        if webhooks::are_configured(self) {
+        if webhooks::are_configured(self) || policies::are_bound(self) {
             Box::pin(self.admit_by_configuration(request, attempt)).await?;
         }
         resource_quota::charge(self, request, attempt).await
@@ -127,6 +130,7 @@ impl Api {
                 (None, Some(&made_old))
             }
         };
+        policies::validate(self, Review { request, object, old }).await?;
         webhooks::validate(self, Review { request, object, old }).await
     }
 
@@ -169,6 +173,7 @@ impl Api {
             (_, Attempt::Create(object)) if request.kind.custom.as_ref().is_some_and(Custom::is_terminating) => {
                 Err(forbid(request, object, "create not allowed while custom resource definition is terminating"))
             }
+            (policies::POLICIES | policies::BINDINGS, _) => policies::require_access(self, request, attempt),
             (Resource::CLUSTERS, Attempt::Create(object)) => one_cluster::refuse_another(&self.cache, request, object),
             (Resource::NAMESPACES, Attempt::Delete(namespace)) => {
                 namespace_lifecycle::protect_system_namespace(namespace)

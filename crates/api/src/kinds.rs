@@ -1,5 +1,8 @@
 //! The built-in kinds, one to a module.
 
+mod admission_match;
+mod admission_policy;
+mod admission_policy_binding;
 mod api_service;
 mod cells;
 mod certificate_signing_request;
@@ -61,6 +64,7 @@ mod storage_class;
 mod trial;
 mod volume_attachment;
 mod volume_attributes_class;
+mod webhook_configuration;
 mod workload;
 
 pub(crate) use service::validate_cluster_ips;
@@ -70,6 +74,8 @@ use crate::kind::Kind;
 
 pub fn built_in() -> Vec<Kind> {
     let mut kinds = vec![
+        admission_policy::kind(),
+        admission_policy_binding::kind(),
         api_service::kind(),
         certificate_signing_request::kind(),
         cluster::kind(),
@@ -128,6 +134,8 @@ pub fn built_in() -> Vec<Kind> {
         storage_class::kind(),
         volume_attachment::kind(),
         volume_attributes_class::kind(),
+        webhook_configuration::mutating_kind(),
+        webhook_configuration::validating_kind(),
     ];
     kinds.extend(review::kinds());
     kinds

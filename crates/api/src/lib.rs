@@ -6,6 +6,7 @@ pub mod auth;
 pub mod bootstrap;
 mod bootstrap_policy;
 mod catalog;
+mod cel;
 mod client;
 mod conversion;
 pub mod custom;

@@ -82,7 +82,8 @@ fn encode(resource: Resource, value: &Value, managed_fields: Option<Arc<[u8]>>) 
 
 /// Refuses `object`, a body of `request`, if `rules` finds fault with it.
 pub(crate) fn check(request: &Request, object: &Value, rules: impl FnOnce(Field)) -> Result<()> {
-    let errors = Findings::of(object, rules);
+    let (errors, warnings) = Findings::with_warnings(object, rules);
+    warnings.into_iter().for_each(|warning| request.warn(warning));
     if errors.is_empty() {
         return Ok(());
     }

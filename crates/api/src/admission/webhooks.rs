@@ -1,6 +1,5 @@
 //! Calls mutating and validating admission webhooks.
 
-mod equivalent;
 mod verdict;
 
 use std::sync::Arc;
@@ -14,13 +13,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use verdict::Verdict;
 
+use super::equivalent;
+use super::expressions::{Conditions, Inputs};
 use super::matching::{self, Rule, Selectors};
 use super::review::Review;
 use crate::outbound::{CallError, ClientConfig};
 use crate::{Api, ApiError, Patch, Request, Result};
 
-const MUTATING: Resource = Resource::new("mutatingwebhookconfigurations.admissionregistration.k8s.io");
-const VALIDATING: Resource = Resource::new("validatingwebhookconfigurations.admissionregistration.k8s.io");
+pub const MUTATING: Resource = Resource::new("mutatingwebhookconfigurations.admissionregistration.k8s.io");
+pub const VALIDATING: Resource = Resource::new("validatingwebhookconfigurations.admissionregistration.k8s.io");
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -37,6 +38,7 @@ pub struct Webhook {
     match_policy: Text,
     #[serde(flatten)]
     selectors: Selectors,
+    match_conditions: Conditions,
     failure_policy: Text,
     reinvocation_policy: Text,
     timeout_seconds: u64,
@@ -149,6 +151,17 @@ impl Webhook {
         let mut sent = json!({"kind": "AdmissionReview", "apiVersion": format!("admission.k8s.io/{}", version.map_or("v1", Text::as_str))});
         sent.set("request", review.to_json(api));
         equivalent::show(api, review.request, &kind, sent.at("request")).await?;
+        let (request, none) = (review.request, &Value::Null);
+        match self
+            .match_conditions
+            .hold(Inputs { api, request, review: &sent["request"], namespace: none, params: none }.session())
+        {
+            Ok(true) => {}
+            Err(cause) if self.failure_policy != "Ignore" => {
+                return Err(super::forbid(request, review.states().next().unwrap_or(none), cause));
+            }
+            _ => return Ok(None),
+        }
 
         let reply = api.call_webhook(&self.client_config, Duration::from_secs(self.timeout_seconds), &sent).await;
         let name = &self.name;

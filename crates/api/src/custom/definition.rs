@@ -15,6 +15,7 @@ use super::naming::Names;
 use super::schema::Schema;
 use super::webhook::Webhook;
 use super::{Custom, shaping};
+use crate::cel::SchemaRules;
 use crate::kind::{Kind, Subresource};
 use crate::subresources::scale::ScalePaths;
 
@@ -45,6 +46,7 @@ pub(super) struct Version {
     source: Option<Box<RawValue>>,
     /// Made on first use, so that a cluster with many definitions starts as fast as one with none.
     schema: OnceLock<Schema>,
+    rules: OnceLock<Option<SchemaRules>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,6 +99,7 @@ impl Definition {
             deprecation: version.deprecated.then(|| spec.deprecation(version, &names.kind)),
             source: version.schema.clone(),
             schema: OnceLock::new(),
+            rules: OnceLock::new(),
         };
         Self {
             resource: Resource::intern(object.name()),
@@ -182,6 +185,10 @@ impl Spec {
 impl Version {
     pub fn schema(&self) -> &Schema {
         self.schema.get_or_init(|| Schema::root(&self.schema_source()))
+    }
+
+    pub fn rules(&self) -> Option<&SchemaRules> {
+        self.rules.get_or_init(|| SchemaRules::compile(&self.schema_source())).as_ref()
     }
 
     pub fn schema_source(&self) -> Value {

@@ -16,8 +16,11 @@ impl Pattern {
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        let compiled = self.compiled.get_or_init(|| Regex::new(&respelled(&self.source)).ok());
-        compiled.as_ref().is_some_and(|regex| regex.is_match(text))
+        self.regex().is_some_and(|regex| regex.is_match(text))
+    }
+
+    pub fn regex(&self) -> Option<&Regex> {
+        self.compiled.get_or_init(|| Regex::new(&respelled(&self.source)).ok()).as_ref()
     }
 
     /// Why `source` is not a regular expression, if it is not.

@@ -64,6 +64,7 @@ impl Custom {
         }
         embedded::validate_below(self.schema(), object);
         self.validate_lists(object, old);
+        self.version.rules().into_iter().for_each(|rules| rules.validate(object, old));
     }
 
     /// An object that had repeated items before may have them still.
@@ -108,6 +109,7 @@ impl Rules for Custom {
         }
         self.scale_paths().into_iter().for_each(|paths| paths.validate_status(object));
         self.validate_lists(object, Some(old));
+        self.version.rules().into_iter().for_each(|rules| rules.validate(object, Some(old)));
     }
 
     fn warnings(&self, object: &Value, old: Option<&Value>) -> Vec<String> {

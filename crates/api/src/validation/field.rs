@@ -33,16 +33,19 @@ pub struct Findings {
 impl Findings {
     /// The errors that `rules` finds in `value`.
     pub fn of(value: &Value, rules: impl FnOnce(Field)) -> Vec<FieldError> {
+        Self::with_warnings(value, rules).0
+    }
+
+    /// The errors that `rules` finds in `value`, and what it only warns of.
+    pub fn with_warnings(value: &Value, rules: impl FnOnce(Field)) -> (Vec<FieldError>, Vec<String>) {
         let findings = Self { steps: Vec::with_capacity(256).into(), ..Self::default() };
         rules(Field { value, findings: &findings, step: None });
-        findings.errors.into_inner()
+        (findings.errors.into_inner(), findings.warnings.into_inner())
     }
 
     /// What `rules` warns of in `value`.
     pub fn warnings(value: &Value, rules: impl FnOnce(Field)) -> Vec<String> {
-        let findings = Self::default();
-        rules(Field { value, findings: &findings, step: None });
-        findings.warnings.into_inner()
+        Self::with_warnings(value, rules).1
     }
 }
 
@@ -168,6 +171,17 @@ impl<'a> Field<'a> {
         let earlier = self.findings.errors.take();
         rules();
         self.findings.errors.replace(earlier)
+    }
+
+    /// Makes warnings of the errors that `rules` finds.
+    pub fn warn_of(self, rules: impl FnOnce()) {
+        let errors = self.trial(rules);
+        self.findings.warnings.borrow_mut().extend(errors.iter().map(FieldError::to_string));
+    }
+
+    /// Whether the whole validation has found any of these so far.
+    pub fn has_any(self, faults: &[Fault]) -> bool {
+        self.findings.errors.borrow().iter().any(|error| faults.contains(&error.fault))
     }
 
     /// Keeps errors that a [`Self::trial`] returned.

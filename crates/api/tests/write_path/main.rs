@@ -3,6 +3,7 @@
 
 mod admission;
 mod deletion;
+mod policies;
 mod quotas;
 mod reads;
 mod services;

@@ -6,6 +6,7 @@ use coracle_model::json::Json;
 use serde_json::Value;
 
 use super::{defaults, keywords, label_problems, structure};
+use crate::cel::SchemaRules;
 use crate::custom::{COLUMN_FORMATS, COLUMN_TYPES};
 use crate::validation::Field;
 
@@ -82,6 +83,8 @@ fn validate_schema(schema: Field, has_status: bool) {
     });
     if errors.is_empty() && !structure::is_expressible(&schema) {
         schema.invalid_value("", "OpenAPIV3Schema 'schema' is not supported");
+    } else if errors.is_empty() {
+        SchemaRules::vet(schema);
     }
     schema.adopt(errors);
 }

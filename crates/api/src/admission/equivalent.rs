@@ -1,4 +1,4 @@
-//! Shows a write to a webhook that asked for another version of its resource.
+//! Shows a write to a webhook or a policy that asked for another version of its resource.
 
 use coracle_model::json::Json;
 use serde_json::{Value, json};
