@@ -1,8 +1,11 @@
 //! Records events in the background. A repeat raises the count of the first.
 
+mod allowance;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use allowance::Allowances;
 use coracle_api::{Reason, Result};
 use coracle_model::json::Json;
 use coracle_model::time::{self, Timestamp};
@@ -50,6 +53,7 @@ impl Recorder {
             source: source.into(),
             known: FxHashMap::default(),
             order: VecDeque::new(),
+            allowances: Allowances::default(),
             last_stamp: 0,
             lane,
         };
@@ -98,6 +102,7 @@ struct Writer {
     source: Text,
     known: FxHashMap<Happening, Key>,
     order: VecDeque<Happening>,
+    allowances: Allowances,
     last_stamp: i128,
     lane: i128,
 }
@@ -110,6 +115,9 @@ impl Writer {
             let mut batch: Vec<(Key, Report, i64)> = Vec::new();
             let mut places = FxHashMap::default();
             for report in reports.drain(..) {
+                if !self.allowances.spend((report.happening.uid.clone(), report.happening.severity), now) {
+                    continue;
+                }
                 let key = self.key_for(&report, now);
                 let place = *places.entry(key.clone()).or_insert(batch.len());
                 match batch.get_mut(place) {
