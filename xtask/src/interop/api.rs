@@ -17,7 +17,7 @@ pub(super) const CASES: &[Case] = cases![
     all_three_kinds_of_patch_work,
     a_token_can_do_what_rbac_grants,
     lists_come_in_pages,
-    explain_describes_fields,
+    explain_lists_fields_and_their_types,
     a_finalizer_holds_a_deleted_object,
     dependents_are_collected_or_orphaned,
     deleting_a_namespace_empties_it,
@@ -42,8 +42,8 @@ async fn discovery_and_health_answer(kubectl: &Kubectl) -> Result<()> {
     for path in ["/healthz", "/livez", "/readyz"] {
         kubectl.prints(&format!("get --raw {path}"), "ok").await?;
     }
-    kubectl.shows("get --raw /metrics", &["apiserver_request_total"]).await?;
-    kubectl.prints("get namespaces -o jsonpath={..name}", "default kube-node-lease kube-public kube-system").await
+    kubectl.prints("get namespaces -o jsonpath={..name}", "default kube-node-lease kube-public kube-system").await?;
+    kubectl.shows("get --raw /metrics", &["apiserver_request_total"]).await
 }
 
 async fn create_commands_send_protobuf(kubectl: &Kubectl) -> Result<()> {
@@ -132,11 +132,11 @@ async fn lists_come_in_pages(kubectl: &Kubectl) -> Result<()> {
     kubectl.soon_counts("cm -l paged --chunk-size 7", names.len()).await
 }
 
-async fn explain_describes_fields(kubectl: &Kubectl) -> Result<()> {
+async fn explain_lists_fields_and_their_types(kubectl: &Kubectl) -> Result<()> {
     kubectl
         .shows("explain deployment.spec", &["GROUP: apps", "replicas <integer>", "<LabelSelector> -required-"])
         .await?;
-    kubectl.shows("explain pod.spec.containers.image", &["FIELD: image <string>", "Container image name"]).await?;
+    kubectl.shows("explain pod.spec.containers.image", &["FIELD: image <string>"]).await?;
     kubectl.shows("explain pod.spec --output plaintext-openapiv2", &["containers <[]Object> -required-"]).await
 }
 

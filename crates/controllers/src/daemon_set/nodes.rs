@@ -67,9 +67,9 @@ impl Nodes {
             };
             node.into_iter().for_each(|node| by_node.entry(node).or_default().push(pod.clone()));
         }
-        by_node
-            .values_mut()
-            .for_each(|pods| pods.sort_by_key(|pod| (pod.node_name.is_empty(), pod.meta().creation_timestamp, !pod.ready)));
+        by_node.values_mut().for_each(|pods| {
+            pods.sort_by_key(|pod| (pod.node_name.is_empty(), pod.meta().creation_timestamp, !pod.ready))
+        });
         let nodes: Vec<_> = self.0.lock().values().cloned().collect();
         let site = |node: &Arc<Node>| Site {
             node: node.name.clone(),
