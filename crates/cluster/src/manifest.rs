@@ -32,30 +32,31 @@ pub struct Manifest {
 impl Manifest {
     /// Reads a file, the YAML and JSON files of a folder, or for `-` standard input.
     pub fn read(path: &Path) -> Result<Vec<Self>, ManifestError> {
-        let failed = |cause: std::io::Error| ManifestError(format!("cannot read {}: {cause}", path.display()));
-        let mut manifests = Vec::new();
-        if path == "-" {
-            manifests = Self::parse("(standard input)", &read_text(std::io::stdin()).map_err(failed)?)?;
-        } else if path.is_dir() {
-            let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-            let mut files: Vec<std::path::PathBuf> = entries.map_err(failed)?;
-            files.retain(|file| {
-                file.is_file() && file.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it == *known))
-            });
-            files.sort();
-            for file in files {
-                manifests.extend(Self::read(&file)?);
-            }
-        } else {
-            manifests = Self::parse(
-                &path.display().to_string(),
-                &std::fs::File::open(path).and_then(read_text).map_err(failed)?,
-            )?;
-        }
-        if manifests.is_empty() && path.is_dir() {
-            return Err(ManifestError(format!("{} holds no objects in .yaml, .yml or .json files", path.display())));
+        let manifests = Self::read_any(path)?;
+        if manifests.is_empty() {
+            return Err(ManifestError(format!("{} holds no objects in YAML or JSON", path.display())));
         }
         Ok(manifests)
+    }
+
+    /// One empty file among a folder's is fine: templates leave such files.
+    fn read_any(path: &Path) -> Result<Vec<Self>, ManifestError> {
+        let failed = |cause: std::io::Error| ManifestError(format!("cannot read {}: {cause}", path.display()));
+        if path == "-" {
+            return Self::parse("(standard input)", &read_text(std::io::stdin()).map_err(failed)?);
+        }
+        if !path.is_dir() {
+            let text = std::fs::File::open(path).and_then(read_text).map_err(failed)?;
+            return Self::parse(&path.display().to_string(), &text);
+        }
+        let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut files: Vec<std::path::PathBuf> = entries.map_err(failed)?;
+        files.retain(|file| {
+            file.is_file() && file.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it == *known))
+        });
+        files.sort();
+        let manifests = files.iter().map(|file| Self::read_any(file)).collect::<Result<Vec<_>, _>>()?;
+        Ok(manifests.into_iter().flatten().collect())
     }
 
     /// The objects of every document, with those of a `kind: List` one by one. Each has passed its schema.
@@ -158,6 +159,16 @@ mod tests {
         assert_eq!(fault("kind: Pod\n"), "a.yaml:1: Pod: apiVersion: Required value");
         assert!(fault("a: 1\nb: [\n").starts_with("a.yaml:"));
         assert!(fault("a: 1\na: 2\n").starts_with("a.yaml:2: "));
+    }
+
+    #[test]
+    fn an_empty_file_is_refused_unless_its_folder_has_objects() {
+        let folder = tempfile::tempdir().unwrap();
+        let empty = folder.path().join("empty.yaml");
+        std::fs::write(&empty, "# nothing\n").unwrap();
+        assert!(Manifest::read(&empty).err().unwrap().to_string().contains("holds no objects"));
+        std::fs::write(folder.path().join("shop.yml"), "{apiVersion: v1, kind: Namespace}").unwrap();
+        assert_eq!(Manifest::read(folder.path()).unwrap().len(), 1);
     }
 
     #[test]
