@@ -1,6 +1,6 @@
-//! Creates the objects of the user's manifests, or patches those that exist.
+//! Applies the user's manifests on the server's side, so that a field which is taken out of one goes.
 
-use coracle_api::{Client, Mutation, Patch, Result, bootstrap};
+use coracle_api::{Client, Mutation, Result, bootstrap};
 use coracle_model::Resource;
 use coracle_model::json::Json;
 use serde_json::{Value, json};
@@ -27,7 +27,7 @@ pub async fn all(client: &Client, manifests: &[Manifest]) -> Result<Vec<String>,
 pub async fn one(client: &Client, mut object: Value) -> Result<Vec<String>> {
     let (api, mut request) = (client.api(), client.request_for(&object)?);
     // A manifest that was saved from a cluster carries that cluster's.
-    for member in ["resourceVersion", "uid"] {
+    for member in ["resourceVersion", "uid", "managedFields"] {
         object.at("metadata").remove(member);
     }
     if request.kind.resource == Resource::PODS {
@@ -40,11 +40,10 @@ pub async fn one(client: &Client, mut object: Value) -> Result<Vec<String>> {
         .await?;
     }
     request.key.name = object["metadata"]["name"].text().into();
-    if api.get(&request).is_ok() {
-        let patch = if request.kind.custom.is_some() { Patch::Merge(object) } else { Patch::Strategic(object) };
-        api.update(&request, Mutation::Patch(patch)).await?;
-    } else {
+    if request.key.name.is_empty() {
         api.create(&request, object).await?;
+    } else {
+        api.update(&request, Mutation::Apply { manifest: object, force: true }).await?;
     }
     Ok(request.take_warnings())
 }

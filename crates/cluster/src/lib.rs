@@ -6,6 +6,7 @@ pub mod files;
 pub mod kubeconfig;
 mod live;
 mod manifest;
+mod system_objects;
 
 use std::sync::Arc;
 
@@ -37,18 +38,20 @@ pub enum StartError {
     Bootstrap(#[from] ApiError),
 }
 
+const DEFAULT_NODES: u32 = 3;
+
 pub struct Settings {
     pub scheduler: bool,
     /// Every loop but the scheduler, and every object that a bare API server lacks.
     pub controllers: bool,
     /// The size of the group `nodes`, which a new cluster gets if `manifests` has no group. Zero makes none.
-    pub nodes: u32,
+    pub nodes: Option<u32>,
     pub manifests: Vec<Manifest>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { scheduler: true, controllers: true, nodes: 3, manifests: Vec::new() }
+        Self { scheduler: true, controllers: true, nodes: None, manifests: Vec::new() }
     }
 }
 
@@ -84,6 +87,7 @@ impl Cluster {
         let caveats = if settings.controllers { caveats::STORED_ONLY } else { &[] };
         let api = Api::new(world, store, Outside { caveats, ..surroundings.outside });
         let cluster = Self::populate(&api, settings).await?;
+        system_objects::keep(&Context::new(&api, "apiserver"));
         if settings.scheduler {
             coracle_scheduler::start(&Context::new(&api, "kube-scheduler"));
         }
@@ -103,10 +107,14 @@ impl Cluster {
         bootstrap::ensure(&Client::new(api.clone(), "apiserver")).await?;
 
         let client = Client::new(api.clone(), "coracle");
-        let warnings = apply::all(&client, &settings.manifests).await?;
+        let mut warnings = apply::all(&client, &settings.manifests).await?;
         let has_group = !api.cache().objects(Resource::INSTANCE_GROUPS, "").is_empty();
-        if is_new && settings.controllers && settings.nodes > 0 && !has_group {
-            let spec = json!({"minSize": settings.nodes, "maxSize": settings.nodes});
+        let size = settings.nodes.unwrap_or(DEFAULT_NODES);
+        if size > 0 && (!is_new || !settings.controllers || has_group) {
+            let ignored = "--nodes is ignored: it is for a new cluster that has controllers and no InstanceGroup. Edit a group instead";
+            warnings.extend(settings.nodes.map(|_| ignored.to_owned()));
+        } else if size > 0 {
+            let spec = json!({"minSize": size, "maxSize": size});
             let group = json!({"apiVersion": "coracle.dev/v1alpha1", "kind": "InstanceGroup", "metadata": {"name": "nodes"}, "spec": spec});
             client.create(group).await?;
         }

@@ -79,6 +79,34 @@ async fn a_settled_cluster_writes_nothing_but_heartbeats() {
     assert_eq!(written, [Resource::LEASES, Resource::NODES]);
 }
 
+#[tokio::test]
+async fn nodes_stay_ready_when_their_leases_namespace_is_deleted() {
+    let cluster = Cluster::simulated(1, &Settings::default()).await.unwrap();
+    cluster.world().settle().await;
+    let namespace = cluster.api().cache().object(&Resource::NAMESPACES.key("", "kube-node-lease")).unwrap();
+    cluster.client.delete(&namespace).await.unwrap();
+    cluster.world().advance(2 * MINUTE).await;
+    assert_eq!(cluster.api().cache().objects(Resource::LEASES, "kube-node-lease").len(), 3);
+    assert_eq!(ready_nodes_and_shop_pods(&cluster).0, 3);
+}
+
+#[tokio::test]
+async fn a_resumed_cluster_drops_what_its_manifest_dropped_and_says_what_it_ignores() {
+    let world = World::simulated(1);
+    let store = Store::in_memory(&world);
+    let start = async |data| {
+        let manifest = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, data: {data}}}");
+        let manifests = Manifest::parse("a.yaml", &manifest).unwrap();
+        let settings = Settings { scheduler: false, controllers: false, nodes: Some(5), manifests };
+        Cluster::start(&world, store.clone(), &settings, Surroundings::default()).await.unwrap()
+    };
+    start("{old: a}").await;
+    let resumed = start("{new: b}").await;
+    let map = resumed.api().cache().object(&Resource::CONFIG_MAPS.key("default", "a")).unwrap();
+    assert_eq!(map.to_value()["data"], serde_json::json!({"new": "b"}));
+    assert!(resumed.warnings[0].starts_with("--nodes is ignored"));
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn nodes_stay_ready_while_a_threaded_cluster_on_sqlite_is_advanced_by_an_hour() {
     let (world, folder) = (World::real(), tempfile::tempdir().unwrap());

@@ -23,9 +23,9 @@ pub struct Args {
     /// Manifests to apply: a file, a folder, or - for standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// The size of the group `nodes`, which a new cluster gets if no manifest has a group; 0 makes none
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(..=MAX_GROUP_SIZE))]
-    nodes: u32,
+    /// The size of the group `nodes`, which a new cluster gets if no manifest has a group; 0 makes none [default: 3]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(..=MAX_GROUP_SIZE))]
+    nodes: Option<u32>,
     /// What runs that group's nodes
     #[arg(long, value_enum, default_value = "simulated")]
     provider: Provider,

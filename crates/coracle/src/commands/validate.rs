@@ -55,7 +55,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (report, passed) = runtime.block_on(async {
         let cluster = LiveCluster::open(kubeconfig.as_deref(), args.context.as_deref()).await?;
-        repeat(&args, async || Ok(validate(&cluster.snapshot(Report::KINDS).await?))).await
+        let unreachable = "cannot read the cluster (if it is a stopped coracle cluster, `coracle up` resumes it)";
+        repeat(&args, async || Ok(validate(&cluster.snapshot(Report::KINDS).await.context(unreachable)?))).await
     })?;
     let text = match args.output {
         Output::Table => report.to_string(),
