@@ -9,6 +9,7 @@ pub(crate) mod device_selector;
 mod estimate;
 mod eval;
 mod library;
+mod predicate;
 mod rules;
 mod shape;
 #[cfg(test)]
@@ -20,6 +21,7 @@ mod value;
 use coracle_model::Text;
 pub(crate) use eval::{Failure, Session};
 pub(crate) use library::authorizer::Question;
+pub use predicate::Predicate;
 pub(crate) use rules::SchemaRules;
 pub(crate) use shape::{Shape, is_identifier};
 pub(crate) use types::Type;

@@ -70,6 +70,16 @@ impl Client {
         Ok(self.api.update(&request, Mutation::Edit(&object.meta.uid, &edit)).await?.object)
     }
 
+    /// It is no failure that the object has gone.
+    pub async fn lift_finalizer(&self, object: &Object, finalizer: &str) -> Result<()> {
+        let lift = |it: &mut Value| {
+            let others = it["metadata"]["finalizers"].items().iter().filter(|it| **it != finalizer);
+            let others: Vec<_> = others.cloned().collect();
+            it.at("metadata").set("finalizers", others);
+        };
+        crate::unless_gone(self.edit(object, lift).await)
+    }
+
     pub async fn delete(&self, object: &Object) -> Result<Deleted> {
         self.delete_with(object, DeleteOptions::default()).await
     }

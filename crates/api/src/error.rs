@@ -184,3 +184,11 @@ impl ApiError {
         status
     }
 }
+
+/// For a write to an object whose having gone meanwhile is no failure.
+pub fn unless_gone<T>(outcome: Result<T>) -> Result<()> {
+    match outcome {
+        Err(error) if error.reason != Reason::NotFound => Err(error),
+        _ => Ok(()),
+    }
+}

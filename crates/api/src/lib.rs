@@ -31,13 +31,14 @@ use std::sync::{Arc, OnceLock, Weak};
 
 pub use admission::protection_finalizer;
 pub use catalog::Catalog;
+pub use cel::Predicate;
 pub use client::Client;
 use coracle_cache::{Cache, Selections};
 use coracle_model::world::Chance;
 use coracle_model::{Key, Resource, World};
 use coracle_store::Store;
 pub use custom::pattern::Pattern;
-pub use error::{ApiError, Reason, Result};
+pub use error::{ApiError, Reason, Result, unless_gone};
 use parking_lot::{Mutex, MutexGuard};
 pub use patch::Patch;
 use prometheus_client::registry::Registry;

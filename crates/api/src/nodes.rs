@@ -1,8 +1,8 @@
 //! What only a node knows of its pods: their logs, their processes and what they use.
 
 pub mod metrics;
+mod sessions;
 
-use std::convert::Infallible;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use coracle_model::time::Timestamp;
 use coracle_model::views::PodState;
 use coracle_model::{Key, Object, Quantity, Resource, Text};
 use futures_util::stream::BoxStream;
+pub use sessions::{Entry, Pending, Ports, Reader, Session, TerminalSize, Writer};
 
 use crate::kinds::pod::ALL_CONTAINERS;
 use crate::{Api, ApiError, Reason, Result};
@@ -22,8 +23,11 @@ pub trait Nodes: Send + Sync {
 
     fn logs(&self, pod: &Object, container: &str, options: &LogOptions) -> Result<Log>;
 
-    /// For `exec`, `attach` and `portforward`. No runtime has processes to connect to, so each says why not.
-    fn connect(&self, pod: &Object, channel: Channel) -> Result<Infallible>;
+    /// For `exec` and `attach`. A refusal that needs no waiting comes at once, before the connection is upgraded.
+    fn enter(&self, pod: &Object, entry: &Entry) -> Result<Pending<Session>>;
+
+    /// For `portforward`.
+    fn ports(&self, pod: &Object) -> Result<Arc<dyn Ports>>;
 
     /// Nothing unless a container of the pod runs.
     fn pod_usage(&self, pod: &Object) -> Option<Sample<Vec<(Text, Usage)>>>;
@@ -118,13 +122,21 @@ impl Api {
         self.agent_of(&pod)?.map(|agent| agent.logs(&pod, &container, options)).transpose()
     }
 
-    pub fn connect(&self, pod: &Key, channel: Channel, container: &str) -> Result<Infallible> {
+    /// The entry's container may be empty where the pod has only one.
+    pub fn enter(&self, pod: &Key, entry: Entry) -> Result<Pending<Session>> {
         let pod = self.cache.object(pod).ok_or_else(|| ApiError::not_found(pod))?;
-        if channel != Channel::PortForward {
-            choose_container(&pod, container)?;
-        }
+        let container = choose_container(&pod, &entry.container)?;
+        self.agent_of_placed(&pod)?.enter(&pod, &Entry { container, ..entry })
+    }
+
+    pub fn ports(&self, pod: &Key) -> Result<Arc<dyn Ports>> {
+        let pod = self.cache.object(pod).ok_or_else(|| ApiError::not_found(pod))?;
+        self.agent_of_placed(&pod)?.ports(&pod)
+    }
+
+    fn agent_of_placed(&self, pod: &Object) -> Result<Arc<dyn Nodes>> {
         let unplaced = || ApiError::bad_request(format_args!("pod {} does not have a host assigned", pod.name()));
-        self.agent_of(&pod)?.ok_or_else(unplaced)?.connect(&pod, channel)
+        self.agent_of(pod)?.ok_or_else(unplaced)
     }
 
     fn agent_of(&self, pod: &Object) -> Result<Option<Arc<dyn Nodes>>> {

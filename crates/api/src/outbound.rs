@@ -51,8 +51,8 @@ pub enum CallError {
     NoService(Text),
     #[error("no service port {port} found for service {service:?}")]
     NoPort { service: Text, port: i64 },
-    #[error("no endpoints available for service {0:?}")]
-    NoEndpoints(Text),
+    #[error("no endpoints available for service {service:?}")]
+    NoEndpoints { service: Text, has_slices: bool },
     /// The server could not be reached, or its reply will not do.
     #[error("{0}")]
     Failed(String),

@@ -38,7 +38,7 @@ impl Patch {
     }
 
     /// `message` is absent for a kind with no built-in schema.
-    pub(crate) fn apply(&self, message: Option<&Message>, target: &mut Value) -> Result<()> {
+    pub fn apply(&self, message: Option<&Message>, target: &mut Value) -> Result<()> {
         match (self, message) {
             (Self::Json(patch), _) => apply_operations(patch, target),
             (Self::Merge(patch), _) => {

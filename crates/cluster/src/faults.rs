@@ -4,7 +4,7 @@ use coracle_api::{ApiError, Client, Mutation, Reason, Result};
 use coracle_model::faults::{FaultSpec, KERNEL_LOG, LogLine, MAX_LINES, NodeFault, StagedCheck};
 use coracle_model::json::Json;
 use coracle_model::selector::{Requirement, Selector};
-use coracle_model::{Resource, Text, fleet, names};
+use coracle_model::{Labels, Resource, Text, fleet, names};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -74,7 +74,7 @@ impl Targets {
     }
 
     pub fn zone(zone: impl Into<Text>) -> Self {
-        Self::Matching(Selector::from_iter([Requirement::equals("topology.kubernetes.io/zone", zone)]))
+        Self::Matching(Selector::from_iter([Requirement::equals(Labels::ZONE, zone)]))
     }
 }
 

@@ -7,8 +7,8 @@ use coracle_reconcile::{Context, Next, Queue};
 pub fn keep(context: &Context) {
     let (queue, client) = (Queue::default(), context.client.clone());
     let lost = queue.clone();
-    let [endpoints, slices] = ["endpoints", "endpointslices.discovery.k8s.io"].map(Resource::new);
-    context.cache.listen(&[Resource::NAMESPACES, Resource::SERVICES, endpoints, slices], move |_, change| {
+    let kept = [Resource::NAMESPACES, Resource::SERVICES, Resource::ENDPOINTS, Resource::ENDPOINT_SLICES];
+    context.cache.listen(&kept, move |_, change| {
         // The other namespaces cannot be deleted.
         if change.deleted && matches!(change.object.name().as_str(), "kube-node-lease" | "kubernetes") {
             lost.add(());

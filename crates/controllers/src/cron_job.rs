@@ -8,7 +8,7 @@ mod view;
 
 use std::sync::Arc;
 
-use coracle_api::{DeleteOptions, Propagation, Reason, Result};
+use coracle_api::{DeleteOptions, Propagation, Reason, Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::time::Timestamp;
 use coracle_model::views::Typed;
@@ -21,7 +21,7 @@ use view::{Concurrency, CronJob, Reference, Status};
 
 use crate::family::is_news;
 use crate::job::Job;
-use crate::writes::{is_namespace_closing, unless_gone, write_all};
+use crate::writes::{is_namespace_closing, write_all};
 
 const SCHEDULED_FOR: &str = "batch.kubernetes.io/cronjob-scheduled-timestamp";
 

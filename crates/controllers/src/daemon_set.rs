@@ -9,14 +9,13 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use coracle_api::{ApiError, Result};
+use coracle_api::{ApiError, Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::selector::Selector;
 use coracle_model::time::{self, Timestamp};
-use coracle_model::views::{IntOrPercent, Phase, PodState, Typed, View};
-use coracle_model::{Key, Resource, Text};
+use coracle_model::views::{Phase, PodState, Typed, UpdateStrategy, View};
+use coracle_model::{Key, Labels, Resource, Text};
 use coracle_reconcile::{Context, Next, Queue};
-use manifest::REVISION_LABEL;
 use nodes::Nodes;
 use parking_lot::Mutex;
 use plan::{Counts, Survey};
@@ -28,7 +27,6 @@ use crate::family::{Family, Owner};
 use crate::history::{History, Revision, Versioned};
 use crate::pods::{self, Availability, Pod, PodWriter};
 use crate::template::Template;
-use crate::writes::unless_gone;
 
 const LONGEST_PAUSE_SECONDS: i64 = 15 * 60;
 
@@ -47,21 +45,7 @@ struct Spec {
     template: Template,
     min_ready_seconds: i64,
     revision_history_limit: usize,
-    update_strategy: Strategy,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Strategy {
-    r#type: Text,
-    rolling_update: RollingUpdate,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RollingUpdate {
-    max_surge: Option<IntOrPercent>,
-    max_unavailable: Option<IntOrPercent>,
+    update_strategy: UpdateStrategy,
 }
 
 #[derive(Default, Deserialize)]
@@ -86,7 +70,7 @@ impl Owner for DaemonSet {
 }
 
 impl Versioned for DaemonSet {
-    const HASH_LABEL: &str = REVISION_LABEL;
+    const HASH_LABEL: &str = Labels::REVISION;
 
     fn template(&self) -> &Template {
         &self.spec.template
@@ -139,7 +123,7 @@ impl Controller {
         let set = cache.object(&key).map(Typed::<DaemonSet>::new).filter(|set| !set.meta().is_terminating());
         let Some(set) = set else { return Ok(Next::OnChange) };
         let Some((latest, old)) = self.history.record(&set).await? else { return Ok(Next::OnChange) };
-        let hash = latest.meta().labels.get(REVISION_LABEL).unwrap_or(latest.name());
+        let hash = latest.meta().labels.get(Labels::REVISION).unwrap_or(latest.name());
         let manifest = manifest::for_any_node(&set, hash);
         let placement =
             coracle_scheduler::Pod::from_template(&key.namespace, &key.name, &manifest).map_err(ApiError::internal)?;
@@ -208,8 +192,8 @@ impl Controller {
 /// The oldest revisions beyond the limit, but for those that pods still have.
 fn excess(old: Vec<Typed<Revision>>, limit: usize, pods: &[Pod]) -> Vec<Typed<Revision>> {
     let is_unused = |revision: &Typed<Revision>| {
-        let hash = revision.meta().labels.get(REVISION_LABEL);
-        pods.iter().all(|pod| pod.meta().labels.get(REVISION_LABEL) != hash)
+        let hash = revision.meta().labels.get(Labels::REVISION);
+        pods.iter().all(|pod| pod.meta().labels.get(Labels::REVISION) != hash)
     };
     let count = old.len().saturating_sub(limit);
     old.into_iter().filter(is_unused).take(count).collect()

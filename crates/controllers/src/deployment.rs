@@ -10,7 +10,7 @@ mod view;
 
 use std::sync::Arc;
 
-use coracle_api::Result;
+use coracle_api::{Result, unless_gone};
 use coracle_cache::{Cache, Change};
 use coracle_model::json::Json;
 use coracle_model::time::Timestamp;
@@ -24,7 +24,6 @@ use view::Deployment;
 
 use crate::family::{Family, Owner};
 use crate::replica_set::ReplicaSet;
-use crate::writes::unless_gone;
 
 type Set = Typed<ReplicaSet>;
 

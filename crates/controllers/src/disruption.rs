@@ -9,7 +9,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use coracle_api::Result;
+use coracle_api::{Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::time::{self, Timestamp};
 use coracle_model::views::{DisruptionBudget, IntOrPercent, Typed};
@@ -19,7 +19,6 @@ use coverage::Coverage;
 use serde_json::{Value, json};
 
 use crate::pods::{self, Pod};
-use crate::writes::unless_gone;
 
 /// How long a pod whose eviction was granted counts as lost, should its deletion never come.
 const SECONDS_TO_DELETE: i64 = 120;

@@ -17,13 +17,13 @@ mod tests;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use coracle_api::Result;
+use coracle_api::{Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::time::Timestamp;
 use coracle_model::views::{Typed, View};
 use coracle_model::{Key, Labels, Resource, Text};
 use coracle_reconcile::{Context, Next, Queue, Recorder};
-use directory::{Directory, Errand, ZONE_LABEL};
+use directory::{Directory, Errand};
 use packing::{Policy, Wanted};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -35,7 +35,6 @@ use subsets::Endpoints;
 
 use crate::namespace::create_within;
 use crate::pods::rest_after;
-use crate::writes::unless_gone;
 
 const MANAGER_LABEL: (&str, &str) = ("endpoints.kubernetes.io/managed-by", "endpoint-controller");
 const OVER_CAPACITY: &str = "endpoints.kubernetes.io/over-capacity";
@@ -119,7 +118,8 @@ impl Controller {
                 ));
                 continue;
             }
-            let zone = node.and_then(|node| node.meta.labels.get(ZONE_LABEL).filter(|zone| !zone.is_empty()).cloned());
+            let zone =
+                node.and_then(|node| node.meta.labels.get(Labels::ZONE).filter(|zone| !zone.is_empty()).cloned());
             wanted.add(service.ports_of(pod), service.endpoint_of(pod, zone));
         }
         let annotations = Annotations::TriggeredAt(errand.trigger);

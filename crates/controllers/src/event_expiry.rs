@@ -1,12 +1,10 @@
 //! Deletes an Event an hour after it last happened.
 
-use coracle_api::Result;
+use coracle_api::{Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::time::{self, Timestamp};
 use coracle_model::{Key, Resource};
 use coracle_reconcile::{Context, Next, Queue};
-
-use crate::writes::unless_gone;
 
 const SECONDS_KEPT: i64 = 60 * 60;
 

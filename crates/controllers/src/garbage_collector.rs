@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use coracle_api::{DeleteOptions, Preconditions, Propagation, Result};
+use coracle_api::{DeleteOptions, Preconditions, Propagation, Result, unless_gone};
 use coracle_cache::{Cache, Change};
 use coracle_model::json::Json;
 use coracle_model::{Key, Object, OwnerReference, Text};
@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use crate::family::remove_owners;
-use crate::writes::{unless_gone, write_all};
+use crate::writes::write_all;
 
 pub fn start(context: &Context) {
     let queue = Queue::default();

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use coracle_api::kind::Subresource;
 use coracle_api::subresources::scale;
-use coracle_api::{ApiError, Result};
+use coracle_api::{ApiError, Result, unless_gone};
 use coracle_cache::Selections;
 use coracle_model::json::Json;
 use coracle_model::selector::Selector;
@@ -30,8 +30,6 @@ use proposal::Replica;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 use view::Autoscaler;
-
-use crate::writes::unless_gone;
 
 const PERIOD: Duration = Duration::from_secs(15);
 /// From a change of an autoscaler to the next look, so that what is applied with it is there by then.

@@ -1,12 +1,11 @@
 //! Deletes a finished Job, with its pods, once its `ttlSecondsAfterFinished` has passed.
 
-use coracle_api::{DeleteOptions, Preconditions, Propagation, Result};
+use coracle_api::{DeleteOptions, Preconditions, Propagation, Result, unless_gone};
 use coracle_model::time::{self, Timestamp};
 use coracle_model::{Key, Object, Resource};
 use coracle_reconcile::{Context, Next, Queue};
 
 use crate::job::Job;
-use crate::writes::unless_gone;
 
 pub fn start(context: &Context) {
     let queue = Queue::default();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
-use coracle_api::{ApiError, Reason, Result};
+use coracle_api::{ApiError, Reason, Result, unless_gone};
 use coracle_cache::Change;
 use coracle_model::json::Json;
 use coracle_model::views::{Typed, View};
@@ -14,8 +14,6 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use crate::writes::unless_gone;
 
 /// Set aside for documentation, so they are nobody's.
 const NETWORKS: [[u8; 3]; 2] = [[203, 0, 113], [198, 51, 100]];

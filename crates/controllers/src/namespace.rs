@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use coracle_api::kind::Subresource;
-use coracle_api::{ApiError, DeleteOptions, Propagation, Result};
+use coracle_api::{ApiError, DeleteOptions, Propagation, Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::time::Timestamp;
 use coracle_model::views::PodState;
@@ -15,7 +15,7 @@ use coracle_reconcile::{Context, Next, Queue};
 pub use fixtures::{create_within, watch_fixture};
 use serde_json::{Value, json};
 
-use crate::writes::{unless_gone, write_all};
+use crate::writes::write_all;
 
 /// In a namespace's `spec.finalizers` until it is empty.
 const FINALIZER: &str = "kubernetes";

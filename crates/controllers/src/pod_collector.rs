@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use coracle_api::{DeleteOptions, Result};
+use coracle_api::{DeleteOptions, Result, unless_gone};
 use coracle_cache::{Cache, Change};
 use coracle_model::json::Json;
 use coracle_model::time::{self, Timestamp};
@@ -13,7 +13,7 @@ use coracle_reconcile::{Context, Next, Queue};
 use serde_json::{Value, json};
 
 use crate::pods::Pod;
-use crate::writes::{unless_gone, write_all};
+use crate::writes::write_all;
 
 /// A node that was deleted by mistake registers again within this time.
 const SECONDS_FOR_NODE_TO_RETURN: i64 = 40;

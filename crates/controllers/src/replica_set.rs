@@ -8,7 +8,7 @@ mod tests;
 use std::iter;
 use std::sync::Arc;
 
-use coracle_api::{ApiError, Result};
+use coracle_api::{ApiError, Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::selector::Selector;
 use coracle_model::views::{Condition, PodState, Typed, View};
@@ -22,7 +22,6 @@ use crate::annotations::Annotated;
 use crate::family::{Child, Family, Owner};
 use crate::pods::{self, Availability, Pod, PodWriter};
 use crate::template::Template;
-use crate::writes::unless_gone;
 
 /// The condition of a set that cannot create or delete pods.
 pub const REPLICA_FAILURE: &str = "ReplicaFailure";

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use coracle_api::Result;
 use coracle_api::quota::Quota;
+use coracle_api::{Result, unless_gone};
 use coracle_cache::Change;
 use coracle_model::json::Json;
 use coracle_model::views::{PodState, Typed};
@@ -13,7 +13,6 @@ use coracle_reconcile::{Context, Next, Queue};
 use serde_json::{Value, json};
 
 use crate::pods;
-use crate::writes::unless_gone;
 
 /// Admission records growth itself. A recount after it only takes back what a failed write had claimed, and can wait.
 const AUDIT_DELAY: Duration = Duration::from_secs(5);

@@ -1,13 +1,12 @@
 //! Publishes the cluster's certificate authority in every namespace, where pods mount it beside their tokens.
 
-use coracle_api::Result;
+use coracle_api::{Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::{Resource, Text};
 use coracle_reconcile::{Context, Next};
 use serde_json::{Value, json};
 
 use crate::namespace::{self, create_within};
-use crate::writes::unless_gone;
 
 const NAME: &str = "kube-root-ca.crt";
 const DESCRIPTION: &str = "The authority that signs the API server's certificate, for clients inside the cluster.";

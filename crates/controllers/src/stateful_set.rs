@@ -10,7 +10,7 @@ mod view;
 use std::sync::Arc;
 
 use claims::Claims;
-use coracle_api::{Reason, Result};
+use coracle_api::{Reason, Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::views::{PodState, Typed};
 use coracle_model::{Key, Text};
@@ -23,7 +23,7 @@ use view::{Set, StatefulSet, Status};
 use crate::family::Family;
 use crate::history::{History, Revision};
 use crate::pods::{self, Availability, Pod};
-use crate::writes::{is_namespace_closing, unless_gone, write_all};
+use crate::writes::{is_namespace_closing, write_all};
 
 struct Controller {
     context: Context,

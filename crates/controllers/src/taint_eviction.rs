@@ -5,7 +5,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use coracle_api::Result;
+use coracle_api::{Result, unless_gone};
 use coracle_cache::{Cache, Change};
 use coracle_model::json::Json;
 use coracle_model::time::{self, Timestamp};
@@ -16,8 +16,6 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use crate::writes::unless_gone;
 
 const REASON: &str = "DeletionByTaintManager";
 const EVENT_REASON: &str = "TaintManagerEviction";

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use coracle_api::Result;
+use coracle_api::{Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::views::{Typed, View};
 use coracle_model::{Key, Object, Resource, Text};
@@ -14,7 +14,6 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::annotations::Annotated;
-use crate::writes::unless_gone;
 
 const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
 const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";

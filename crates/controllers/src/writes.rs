@@ -1,6 +1,6 @@
 //! The outcomes of writes that do not count as failures.
 
-use coracle_api::{ApiError, Reason, Result};
+use coracle_api::{ApiError, Result, unless_gone};
 use coracle_reconcile::together;
 
 /// Runs independent writes side by side, and returns the first failure. An object that has gone meanwhile is none.
@@ -9,13 +9,6 @@ pub fn write_all<T: Send, W: Future<Output = Result<T>> + Send>(
 ) -> impl Future<Output = Result<()>> + Send {
     let outcomes = together(writes);
     async { outcomes.await.into_iter().try_for_each(unless_gone) }
-}
-
-pub fn unless_gone<T>(outcome: Result<T>) -> Result<()> {
-    match outcome {
-        Err(error) if error.reason != Reason::NotFound => Err(error),
-        _ => Ok(()),
-    }
 }
 
 /// Whether a create was refused because its namespace is being deleted, so that trying again is of no use.

@@ -16,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use census::Census;
+pub use census::state_of;
 use coracle_api::{Reason, Result};
 use coracle_model::fleet::{AutoscalerSettings, InstanceGroup};
 use coracle_model::json::Json;
@@ -30,6 +31,7 @@ use mirror::Mirror;
 use news::News;
 use parking_lot::Mutex;
 use serde_json::Value;
+pub use taints::settled;
 
 use crate::provider::Provider;
 use crate::reporter::Reporter;

@@ -26,6 +26,7 @@ mod zones;
 
 use std::sync::Arc;
 
+pub use autoscaler::{settled, state_of};
 use coracle_api::nodes::Nodes;
 use coracle_cache::Cache;
 use coracle_model::fleet::{AutoscalerSettings, Cluster};

@@ -3,12 +3,10 @@
 use coracle_api::Result;
 use coracle_model::faults::{KILLED_FINALIZER, NodeFault};
 use coracle_model::fleet::Instance;
-use coracle_model::json::Json;
 use coracle_model::time::{self, Timestamp};
 use coracle_model::views::{NodeState, Typed};
 use coracle_model::{Resource, Text};
 use coracle_reconcile::{Context, Next, Queue};
-use serde_json::Value;
 
 use crate::instances::node_of;
 
@@ -31,7 +29,7 @@ async fn reconcile(context: Context, name: Text) -> Result<Next> {
     let Some(fault) = cache.get::<NodeFault>("", &name) else { return Ok(Next::OnChange) };
     match cache.get::<Instance>("", &name) {
         None if !fault.meta().is_terminating() => drop(client.delete(&fault.object).await?),
-        None => drop(client.edit(&fault.object, release).await?),
+        None => client.lift_finalizer(&fault.object, KILLED_FINALIZER).await?,
         Some(instance) if fault.spec.killed && !instance.meta().is_terminating() => {
             match node_of(cache, &instance).map_or(Some(Timestamp::MIN), |node| noticed(&node)) {
                 Some(due) if due <= world.now() => drop(client.delete(&instance.object).await?),
@@ -47,10 +45,4 @@ async fn reconcile(context: Context, name: Text) -> Result<Next> {
 fn noticed(node: &Typed<NodeState>) -> Option<Timestamp> {
     let failed = node.condition("Ready").filter(|ready| !ready.is_true())?;
     Some(time::after_seconds(failed.last_transition_time.unwrap_or_default(), SECONDS_TO_NOTICE))
-}
-
-fn release(fault: &mut Value) {
-    let others = fault["metadata"]["finalizers"].items().iter().filter(|name| *name != KILLED_FINALIZER);
-    let others: Value = others.cloned().collect();
-    fault.at("metadata").set("finalizers", others);
 }

@@ -18,7 +18,9 @@ pub const MAX_GROUP_SIZE: i64 = 10_000;
 pub const API_VERSION: &str = "coracle.dev/v1alpha1";
 /// On Instances and their Nodes.
 pub const GROUP_LABEL: &str = "coracle.dev/instance-group";
-/// The one provider that there is.
+/// The provider whose nodes run containers on this machine.
+pub const LOCAL: &str = "local";
+/// The provider whose nodes run no process.
 pub const SIMULATED: &str = "simulated";
 /// On Nodes whose pods run no process.
 pub const SIMULATED_LABEL: &str = "coracle.dev/simulated";

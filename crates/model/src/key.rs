@@ -19,16 +19,22 @@ impl Resource {
     pub const CONFIG_MAPS: Self = Self("configmaps");
     pub const CONTROLLER_REVISIONS: Self = Self("controllerrevisions.apps");
     pub const CRON_JOBS: Self = Self("cronjobs.batch");
+    pub const CSI_DRIVERS: Self = Self("csidrivers.storage.k8s.io");
+    pub const CSI_NODES: Self = Self("csinodes.storage.k8s.io");
     pub const DAEMON_SETS: Self = Self("daemonsets.apps");
     pub const DEPLOYMENTS: Self = Self("deployments.apps");
     pub const DISRUPTION_BUDGETS: Self = Self("poddisruptionbudgets.policy");
+    pub const ENDPOINTS: Self = Self("endpoints");
+    pub const ENDPOINT_SLICES: Self = Self("endpointslices.discovery.k8s.io");
     pub const EVENTS: Self = Self("events");
     pub const INGRESSES: Self = Self("ingresses.networking.k8s.io");
     pub const INSTANCE_GROUPS: Self = Self("instancegroups.coracle.dev");
     pub const INSTANCES: Self = Self("instances.coracle.dev");
     pub const JOBS: Self = Self("jobs.batch");
     pub const LEASES: Self = Self("leases.coordination.k8s.io");
+    pub const LIMIT_RANGES: Self = Self("limitranges");
     pub const NAMESPACES: Self = Self("namespaces");
+    pub const NETWORK_POLICIES: Self = Self("networkpolicies.networking.k8s.io");
     pub const NODE_FAULTS: Self = Self("nodefaults.coracle.dev");
     pub const NODES: Self = Self("nodes");
     pub const PERSISTENT_VOLUME_CLAIMS: Self = Self("persistentvolumeclaims");
@@ -36,17 +42,21 @@ impl Resource {
     pub const PODS: Self = Self("pods");
     pub const PRIORITY_CLASSES: Self = Self("priorityclasses.scheduling.k8s.io");
     pub const REPLICA_SETS: Self = Self("replicasets.apps");
-    pub const RESOURCE_CLAIM_TEMPLATES: Self = Self("resourceclaimtemplates.resource.k8s.io");
+    pub const REPLICATION_CONTROLLERS: Self = Self("replicationcontrollers");
     pub const RESOURCE_CLAIMS: Self = Self("resourceclaims.resource.k8s.io");
+    pub const RESOURCE_CLAIM_TEMPLATES: Self = Self("resourceclaimtemplates.resource.k8s.io");
     pub const RESOURCE_QUOTAS: Self = Self("resourcequotas");
     pub const ROLE_BINDINGS: Self = Self("rolebindings.rbac.authorization.k8s.io");
     pub const ROLES: Self = Self("roles.rbac.authorization.k8s.io");
     pub const SECRETS: Self = Self("secrets");
     pub const SERVICE_ACCOUNTS: Self = Self("serviceaccounts");
     pub const SERVICES: Self = Self("services");
-    pub const STORAGE_CLASSES: Self = Self("storageclasses.storage.k8s.io");
-    pub const VOLUME_ATTRIBUTES_CLASSES: Self = Self("volumeattributesclasses.storage.k8s.io");
     pub const SIGNING_REQUESTS: Self = Self("certificatesigningrequests.certificates.k8s.io");
+    pub const STATEFUL_SETS: Self = Self("statefulsets.apps");
+    pub const STORAGE_CAPACITIES: Self = Self("csistoragecapacities.storage.k8s.io");
+    pub const STORAGE_CLASSES: Self = Self("storageclasses.storage.k8s.io");
+    pub const VOLUME_ATTACHMENTS: Self = Self("volumeattachments.storage.k8s.io");
+    pub const VOLUME_ATTRIBUTES_CLASSES: Self = Self("volumeattributesclasses.storage.k8s.io");
 
     pub const fn new(name: &'static str) -> Self {
         Self(name)

@@ -11,6 +11,13 @@ use crate::Text;
 pub struct Labels(Box<[(Text, Text)]>);
 
 impl Labels {
+    pub const HOSTNAME: &str = "kubernetes.io/hostname";
+    pub const ZONE: &str = "topology.kubernetes.io/zone";
+    /// On a pod of a StatefulSet or a DaemonSet.
+    pub const REVISION: &str = "controller-revision-hash";
+    /// On an EndpointSlice.
+    pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
+
     pub fn get(&self, key: &str) -> Option<&Text> {
         self.0.iter().find(|(candidate, _)| candidate == key).map(|(_, value)| value)
     }

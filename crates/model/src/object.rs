@@ -196,26 +196,38 @@ impl Object {
         serde_json::from_slice(&json).unwrap_or_default()
     }
 
-    /// Reads the fields that `T` names. Stored objects have passed their schema, so a failure is a fault in `T`.
+    /// Reads the fields that `T` names. If one has another type, that is noted and `T` is its default.
     pub fn parse<T: DeserializeOwned + Default>(&self) -> T {
         serde_json::from_slice(&self.body).unwrap_or_else(|error| {
-            let view = std::any::type_name::<T>();
-            tracing::error!(%error, view, key = %self.key, "cannot read a stored object");
-            debug_assert!(false, "{view} cannot read {}: {error}", self.key);
+            // What is stored has passed its schema, so there the fault is in `T`.
+            if self.revision != 0 {
+                let view = std::any::type_name::<T>();
+                tracing::error!(%error, view, key = %self.key, "cannot read a stored object");
+                debug_assert!(false, "{view} cannot read {}: {error}", self.key);
+            }
+            self.views.lock().push(Arc::new(error));
             T::default()
         })
     }
 
+    /// Why some [`Self::parse`] has failed, as it may for an object that was read from a file.
+    pub fn misreading(&self) -> Option<Arc<serde_json::Error>> {
+        self.known_view()
+    }
+
     /// [`Self::parse`], done once for each revision and shared by all who ask.
     pub fn view<T: DeserializeOwned + Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        let mut views = self.views.lock();
-        let known = views.iter().find(|view| view.is::<T>()).and_then(|view| view.clone().downcast().ok());
-        known.unwrap_or_else(|| {
+        self.known_view().unwrap_or_else(|| {
             let view = Arc::new(self.parse::<T>());
+            let mut views = self.views.lock();
             views.reserve_exact(1);
             views.push(view.clone());
             view
         })
+    }
+
+    fn known_view<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        self.views.lock().iter().find(|view| view.is::<T>()).and_then(|view| view.clone().downcast().ok())
     }
 
     /// The reference that objects managed by this one carry.

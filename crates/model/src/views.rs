@@ -81,6 +81,21 @@ impl Condition {
     }
 }
 
+/// How a Deployment, a DaemonSet or a StatefulSet replaces its pods.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct UpdateStrategy {
+    pub r#type: Text,
+    pub rolling_update: Pace,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Pace {
+    pub max_surge: Option<IntOrPercent>,
+    pub max_unavailable: Option<IntOrPercent>,
+}
+
 /// A count, or a percentage of some total.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(untagged)]

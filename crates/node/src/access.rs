@@ -1,8 +1,8 @@
 //! What the agent answers the API: logs, connections and usage.
 
-use std::convert::Infallible;
+use std::sync::Arc;
 
-use coracle_api::nodes::{Channel, Log, LogOptions, Nodes, Sample, Usage};
+use coracle_api::nodes::{Entry, Log, LogOptions, Nodes, Pending, Ports, Sample, Session, Usage};
 use coracle_api::{ApiError, Result};
 use coracle_model::time::Timestamp;
 use coracle_model::views::{Phase, PodState};
@@ -38,8 +38,12 @@ impl Nodes for Agent {
         self.runtime.logs(&task, options)
     }
 
-    fn connect(&self, pod: &Object, channel: Channel) -> Result<Infallible> {
-        self.runtime.connect(pod, channel)
+    fn enter(&self, pod: &Object, entry: &Entry) -> Result<Pending<Session>> {
+        self.runtime.enter(pod, entry)
+    }
+
+    fn ports(&self, pod: &Object) -> Result<Arc<dyn Ports>> {
+        self.runtime.ports(pod)
     }
 
     fn pod_usage(&self, object: &Object) -> Option<Sample<Vec<(Text, Usage)>>> {

@@ -9,9 +9,8 @@ mod resizer;
 
 use std::sync::Arc;
 
-use coracle_api::{Reason, Result};
+use coracle_api::Result;
 use coracle_cache::{Cache, Change};
-use coracle_model::json::Json;
 use coracle_model::views::Typed;
 use coracle_model::{Key, Object, Resource, Text};
 use coracle_reconcile::{Context, Next, Queue, Recorder};
@@ -22,7 +21,6 @@ use coracle_scheduler::storage::{
 pub use mounting::{AWAITED, Mounting, mount};
 use operations::{Attempts, Operations};
 use parking_lot::Mutex;
-use serde_json::Value;
 
 /// On a CSIDriver, it has the driver simulated.
 const SIMULATE: &str = "coracle.dev/simulate";
@@ -67,18 +65,6 @@ impl Disks {
     /// For when a pod has ended.
     pub fn forget(&self, pod: &Object) {
         self.operations.attempts.forget(&pod.meta.uid);
-    }
-
-    async fn lift_finalizer(&self, object: &Object, finalizer: &str) -> Result<()> {
-        let lift = |it: &mut Value| {
-            let others = it["metadata"]["finalizers"].items().iter().filter(|it| **it != finalizer);
-            let others: Vec<_> = others.cloned().collect();
-            it.at("metadata").set("finalizers", others);
-        };
-        match self.context.client.edit(object, lift).await {
-            Err(refusal) if refusal.reason != Reason::NotFound => Err(refusal),
-            _ => Ok(()),
-        }
     }
 
     fn serves(&self, driver: &str) -> bool {

@@ -23,5 +23,6 @@ mod simulated;
 mod tests;
 
 pub use agent::Agent;
+pub use registration::foreseen;
 pub use runtime::Runtime;
 pub use simulated::Simulated;

@@ -46,6 +46,7 @@ pub fn manifest(name: &str, spec: &InstanceSpec, identity: &Identity, subnet: Su
     node
 }
 
+/// The node that this machine would be once it is ready.
 pub fn foreseen(name: &str, spec: &InstanceSpec, identity: &Identity) -> Node {
     Node {
         name: name.into(),
@@ -62,12 +63,12 @@ fn labels(
     identity: &Identity,
 ) -> Labels {
     let mut labels = vec![
-        ("kubernetes.io/hostname", name),
+        (Labels::HOSTNAME, name),
         ("kubernetes.io/os", "linux"),
         ("kubernetes.io/arch", machine.architecture()),
         ("beta.kubernetes.io/os", "linux"),
         ("beta.kubernetes.io/arch", machine.architecture()),
-        ("topology.kubernetes.io/zone", zone),
+        (Labels::ZONE, zone),
         ("topology.kubernetes.io/region", region_of(zone)),
         (GROUP_LABEL, instance_group),
     ];

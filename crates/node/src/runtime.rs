@@ -1,11 +1,11 @@
 //! What the agent asks of whatever runs its containers.
 
-use std::convert::Infallible;
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_api::Result;
-use coracle_api::nodes::{Channel, Log, LogOptions, Usage};
+use coracle_api::nodes::{Entry, Log, LogOptions, Pending, Ports, Session, Usage};
 use coracle_model::faults::StagedCheck;
 use coracle_model::time::Timestamp;
 use coracle_model::{Object, Text};
@@ -32,8 +32,10 @@ pub trait Runtime: Send + Sync + 'static {
     /// Of an attempt that runs or has ended.
     fn logs(&self, task: &Task, options: &LogOptions) -> Result<Log>;
 
-    /// See [`coracle_api::nodes::Nodes::connect`].
-    fn connect(&self, pod: &Object, channel: Channel) -> Result<Infallible>;
+    /// See [`coracle_api::nodes::Nodes::enter`].
+    fn enter(&self, pod: &Object, entry: &Entry) -> Result<Pending<Session>>;
+
+    fn ports(&self, pod: &Object) -> Result<Arc<dyn Ports>>;
 
     /// Of an attempt that runs, over the last [`Identity::usage_window`].
     fn usage(&self, task: &Task) -> Option<Usage>;

@@ -1,9 +1,9 @@
 //! A runtime that runs nothing. It keeps no state either: a container's fate follows from its pod and the time.
 
-use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
-use coracle_api::nodes::{Channel, Log, LogOptions, Usage};
+use coracle_api::nodes::{Entry, Log, LogOptions, Pending, Ports, Session, Usage};
 use coracle_api::{ApiError, Result};
 use coracle_model::behaviour::Behaviour;
 use coracle_model::fleet::SIMULATED_LABEL;
@@ -95,13 +95,13 @@ impl Runtime for Simulated {
         Ok(stream::iter(is_wanted.then_some(line)).boxed())
     }
 
-    fn connect(&self, pod: &Object, channel: Channel) -> Result<Infallible> {
-        let lack = match channel {
-            Channel::PortForward => "nothing listens on its ports",
-            Channel::Attach | Channel::Log => "there is nothing to attach to",
-            Channel::Exec => "it cannot run a command",
-        };
-        Err(ApiError::bad_request(format_args!("pod {} is simulated: no process runs in it, and {lack}", pod.name())))
+    fn enter(&self, pod: &Object, entry: &Entry) -> Result<Pending<Session>> {
+        let lack = if entry.command.is_some() { "it cannot run a command" } else { "there is nothing to attach to" };
+        Err(refusal(pod, lack))
+    }
+
+    fn ports(&self, pod: &Object) -> Result<Arc<dyn Ports>> {
+        Err(refusal(pod, "nothing listens on its ports"))
     }
 
     fn check(&self, check: &Check) -> Verdict {
@@ -116,6 +116,10 @@ impl Runtime for Simulated {
             memory: within("memory", memory.unwrap_or(Quantity::new(IDLE_BYTES, QuantityFormat::Binary))),
         })
     }
+}
+
+fn refusal(pod: &Object, lack: &str) -> ApiError {
+    ApiError::bad_request(format_args!("pod {} is simulated: no process runs in it, and {lack}", pod.name()))
 }
 
 fn behaviour(task: &Task) -> Behaviour {

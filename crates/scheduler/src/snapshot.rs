@@ -28,8 +28,8 @@ pub(crate) type Slot = usize;
 /// The controllers whose pods are spread out by default, by kind.
 pub(crate) const KIN_CONTROLLERS: [(&str, Resource); 3] = [
     ("ReplicaSet", Resource::REPLICA_SETS),
-    ("ReplicationController", Resource::new("replicationcontrollers")),
-    ("StatefulSet", Resource::new("statefulsets.apps")),
+    ("ReplicationController", Resource::REPLICATION_CONTROLLERS),
+    ("StatefulSet", Resource::STATEFUL_SETS),
 ];
 
 /// A node with the pods on it.

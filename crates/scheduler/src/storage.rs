@@ -24,9 +24,9 @@ pub use volume::{CsiSource, Mismatch, Volume};
 pub const CLAIMS: Resource = Resource::PERSISTENT_VOLUME_CLAIMS;
 pub const VOLUMES: Resource = Resource::PERSISTENT_VOLUMES;
 pub const CLASSES: Resource = Resource::STORAGE_CLASSES;
-pub const CSI_DRIVERS: Resource = Resource::new("csidrivers.storage.k8s.io");
-pub const CSI_NODES: Resource = Resource::new("csinodes.storage.k8s.io");
-pub const ATTACHMENTS: Resource = Resource::new("volumeattachments.storage.k8s.io");
+pub const CSI_DRIVERS: Resource = Resource::CSI_DRIVERS;
+pub const CSI_NODES: Resource = Resource::CSI_NODES;
+pub const ATTACHMENTS: Resource = Resource::VOLUME_ATTACHMENTS;
 /// What [`crate::Snapshot::set_storage`] takes.
 pub const PLACEMENT_RESOURCES: [Resource; 5] = [CLASSES, CSI_DRIVERS, CSI_NODES, VOLUMES, CLAIMS];
 

@@ -1,6 +1,6 @@
 //! Serves the subresources of a pod that its node answers: `log`, `exec`, `attach` and `portforward`.
 
-use coracle_api::nodes::{Channel, LogOptions};
+use coracle_api::nodes::{Channel, Entry, LogOptions};
 use coracle_api::validation::Findings;
 use coracle_api::{Api, ApiError, Result};
 use coracle_model::Resource;
@@ -31,7 +31,13 @@ pub fn serve(api: &Api, channel: Channel, verb: &str, path: &ResourcePath, query
     }
     let (pod, container) = (Resource::PODS.key(path.namespace.clone(), path.name.clone()), query.text("container"));
     if channel != Channel::Log {
-        match api.connect(&pod, channel, container)? {}
+        let entry = Entry {
+            container: container.into(),
+            command: (channel == Channel::Exec).then(Vec::new),
+            ..Entry::default()
+        };
+        if channel == Channel::PortForward { api.ports(&pod).map(drop) } else { api.enter(&pod, entry).map(drop) }?;
+        return Err(method_not_allowed());
     }
     Ok(match api.logs(&pod, container, &log_options(&path.name, query, api.world().now())?)? {
         Some(log) => reply::stream("text/plain", log),

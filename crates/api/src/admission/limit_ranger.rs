@@ -43,7 +43,7 @@ struct Limit {
 }
 
 impl View for LimitRange {
-    const RESOURCE: Resource = Resource::new("limitranges");
+    const RESOURCE: Resource = Resource::LIMIT_RANGES;
 }
 
 /// What one container, pod or claim asks for.

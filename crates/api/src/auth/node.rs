@@ -59,8 +59,7 @@ pub fn allows(cache: &Cache, user: &User, action: ResourceAction) -> bool {
             !claim.is_null() && pods(claim["namespace"].text()).any(|(pod, _)| uses(&pod, CLAIMS, claim["name"].text()))
         }
         ("storage.k8s.io", "volumeattachments") => {
-            verb == "get"
-                && stored(Resource::new("volumeattachments.storage.k8s.io").key("", name))["spec"]["nodeName"] == node
+            verb == "get" && stored(Resource::VOLUME_ATTACHMENTS.key("", name))["spec"]["nodeName"] == node
         }
         ("coordination.k8s.io", "leases") if namespace != "kube-node-lease" => false,
         ("coordination.k8s.io", "leases") | ("storage.k8s.io", "csinodes") => {

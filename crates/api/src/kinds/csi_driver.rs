@@ -14,7 +14,7 @@ pub fn kind() -> Kind {
     Kind {
         allows_blind_update: false,
         returns_deleted: true,
-        ..Kind::cluster_scoped("storage.k8s.io/v1", "CSIDriver", Resource::new("csidrivers.storage.k8s.io"), CsiDriver)
+        ..Kind::cluster_scoped("storage.k8s.io/v1", "CSIDriver", Resource::CSI_DRIVERS, CsiDriver)
     }
 }
 

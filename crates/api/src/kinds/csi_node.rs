@@ -18,7 +18,7 @@ pub fn kind() -> Kind {
     Kind {
         allows_blind_update: false,
         returns_deleted: true,
-        ..Kind::cluster_scoped("storage.k8s.io/v1", "CSINode", Resource::new("csinodes.storage.k8s.io"), CsiNode)
+        ..Kind::cluster_scoped("storage.k8s.io/v1", "CSINode", Resource::CSI_NODES, CsiNode)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::kind::{Kind, Rules};
 use crate::validation::{Field, Findings, metadata};
 
 pub fn kind() -> Kind {
-    let resource = Resource::new("csistoragecapacities.storage.k8s.io");
+    let resource = Resource::STORAGE_CAPACITIES;
     Kind {
         allows_blind_update: false,
         ..Kind::namespaced("storage.k8s.io/v1", "CSIStorageCapacity", resource, Capacity)

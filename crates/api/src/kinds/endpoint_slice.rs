@@ -12,7 +12,7 @@ use crate::kind::{Column, Kind, Rules, age, start_new_generation};
 use crate::validation::{Field, Findings, addresses, ports};
 
 pub fn kind() -> Kind {
-    let resource = Resource::new("endpointslices.discovery.k8s.io");
+    let resource = Resource::ENDPOINT_SLICES;
     Kind::namespaced("discovery.k8s.io/v1", "EndpointSlice", resource, EndpointSlice)
 }
 

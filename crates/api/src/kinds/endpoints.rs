@@ -14,7 +14,7 @@ pub fn kind() -> Kind {
     Kind {
         short_names: vec!["ep".into()],
         creates_on_update: true,
-        ..Kind::namespaced("v1", "Endpoints", Resource::new("endpoints"), Endpoints)
+        ..Kind::namespaced("v1", "Endpoints", Resource::ENDPOINTS, Endpoints)
     }
 }
 

@@ -162,7 +162,7 @@ mod tests {
             (json!({"minSize": -1, "maxSize": 2}), "spec.minSize Invalid"),
             (json!({"maxSize": 1_000_000}), "spec.maxSize Invalid"),
             (json!({"machineType": "t3.meduim"}), "spec.machineType Invalid"),
-            (json!({"provider": "local"}), "spec.provider Invalid"),
+            (json!({"provider": "aws"}), "spec.provider NotSupported"),
             (json!({"role": "Master"}), "spec.role NotSupported"),
             (json!({"taints": ["a=b"]}), "spec.taints[0] Invalid"),
             (json!({"taints": ["a=b:NoSchedule", "a:NoSchedule"]}), "spec.taints[1] Duplicate"),

@@ -26,7 +26,7 @@ pub fn kind() -> Kind {
     Kind {
         short_names: vec!["limits".into()],
         creates_on_update: true,
-        ..Kind::namespaced("v1", "LimitRange", Resource::new("limitranges"), LimitRange)
+        ..Kind::namespaced("v1", "LimitRange", Resource::LIMIT_RANGES, LimitRange)
     }
 }
 

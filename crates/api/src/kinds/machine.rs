@@ -23,10 +23,7 @@ pub fn set_defaults(machine: &mut Value) {
 }
 
 pub fn validate(machine: Field) {
-    match machine.get("provider") {
-        provider if provider.text() == "local" => provider.invalid("local nodes are not supported yet: use simulated"),
-        provider => provider.must_be_one_of(&[fleet::SIMULATED]),
-    }
+    machine.get("provider").must_be_one_of(&[fleet::LOCAL, fleet::SIMULATED]);
     machine.get("role").must_be_one_of(&["ControlPlane", "Node"]);
     if let Some(unknown) = machine.optional("machineType").filter(|name| MachineType::named(name.text()).is_none()) {
         let near = MachineType::names_near(unknown.text()).join(", ");

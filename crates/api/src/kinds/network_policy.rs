@@ -13,7 +13,7 @@ use crate::validation::{Field, Findings, addresses, metadata, ports};
 const DIRECTIONS: [(&str, &str); 2] = [("ingress", "from"), ("egress", "to")];
 
 pub fn kind() -> Kind {
-    let resource = Resource::new("networkpolicies.networking.k8s.io");
+    let resource = Resource::NETWORK_POLICIES;
     Kind {
         short_names: vec!["netpol".into()],
         has_generation: true,

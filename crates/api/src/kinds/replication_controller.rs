@@ -18,12 +18,7 @@ pub fn kind() -> Kind {
         subresources: vec![Subresource::Scale, Subresource::Status],
         has_generation: true,
         orphans_by_default: true,
-        ..Kind::namespaced(
-            "v1",
-            "ReplicationController",
-            Resource::new("replicationcontrollers"),
-            ReplicationController,
-        )
+        ..Kind::namespaced("v1", "ReplicationController", Resource::REPLICATION_CONTROLLERS, ReplicationController)
     }
 }
 

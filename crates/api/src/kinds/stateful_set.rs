@@ -23,7 +23,7 @@ pub fn kind() -> Kind {
         categories: vec!["all".into()],
         subresources: vec![Subresource::Scale, Subresource::Status],
         has_generation: true,
-        ..Kind::namespaced("apps/v1", "StatefulSet", Resource::new("statefulsets.apps"), StatefulSet)
+        ..Kind::namespaced("apps/v1", "StatefulSet", Resource::STATEFUL_SETS, StatefulSet)
     }
 }
 

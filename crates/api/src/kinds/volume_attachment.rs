@@ -14,7 +14,7 @@ use crate::validation::{Field, metadata};
 const ERRORS: [&str; 2] = ["attachError", "detachError"];
 
 pub fn kind() -> Kind {
-    let resource = Resource::new("volumeattachments.storage.k8s.io");
+    let resource = Resource::VOLUME_ATTACHMENTS;
     Kind {
         subresources: vec![Subresource::Status],
         allows_blind_update: false,

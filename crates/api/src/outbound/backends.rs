@@ -1,12 +1,13 @@
 //! Finds what stands behind a Service. There is no proxy to do that: the API server goes straight to an endpoint.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use coracle_model::fleet::SIMULATED_LABEL;
 use coracle_model::json::Json;
 use coracle_model::selector::Selector;
 use coracle_model::views::{PodState, Typed};
-use coracle_model::{Labels, Resource, Text};
+use coracle_model::{Labels, Object, Resource, Text};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,7 +25,7 @@ pub struct ServiceReference {
 
 impl Api {
     /// The `host:port` to call.
-    pub(super) fn backend(&self, reference: &ServiceReference) -> Result<String, CallError> {
+    pub fn backend(&self, reference: &ServiceReference) -> Result<String, CallError> {
         let (namespace, name, number) = (&reference.namespace, &reference.name, reference.port.unwrap_or(443));
         let Some(service) = self.cache.object(&Resource::SERVICES.key(namespace.clone(), name.clone())) else {
             return Err(CallError::NoService(name.clone()));
@@ -51,7 +52,10 @@ impl Api {
                 pods.iter().filter(|pod| pod.ready && pod.is_active() && !self.is_simulated(&pod.node_name));
             serving.find_map(|pod| pod_endpoint(&pod.object.to_value(), &port["targetPort"]))
         };
-        found.ok_or_else(|| CallError::NoEndpoints(name.clone()))
+        found.ok_or_else(|| CallError::NoEndpoints {
+            service: name.clone(),
+            has_slices: self.slices_of(reference).next().is_some(),
+        })
     }
 
     /// A pod with no node yet is simulated where every node is.
@@ -63,22 +67,24 @@ impl Api {
         !nodes.is_empty() && nodes.iter().all(|node| node.meta.labels.contains(SIMULATED_LABEL))
     }
 
+    fn slices_of(&self, service: &ServiceReference) -> impl Iterator<Item = Arc<Object>> {
+        let slices = self.cache.objects(Resource::ENDPOINT_SLICES, &service.namespace).into_iter();
+        slices.filter(|slice| slice.meta.labels.get(Labels::SERVICE_NAME) == Some(&service.name))
+    }
+
     /// For a Service with no selector: from its EndpointSlices, or its Endpoints.
     fn listed_endpoint(&self, service: &ServiceReference, port_name: &Value) -> Option<String> {
         let port = |ports: &Value| {
             ports.items().iter().find(|it| it["name"].text() == port_name.text()).map(|it| it["port"].int())
         };
-        let slices = self.cache.objects(Resource::new("endpointslices.discovery.k8s.io"), &service.namespace);
-        let own =
-            slices.iter().filter(|slice| slice.meta.labels.get("kubernetes.io/service-name") == Some(&service.name));
-        let from_slices = own.map(|slice| slice.to_value()).find_map(|slice| {
+        let from_slices = self.slices_of(service).map(|slice| slice.to_value()).find_map(|slice| {
             let ready = slice["endpoints"].items().iter().find(|endpoint| endpoint["conditions"]["ready"] != false)?;
             Some(address(&ready["addresses"][0], port(&slice["ports"])?))
         });
         from_slices.or_else(|| {
             let endpoints = self
                 .cache
-                .object(&Resource::new("endpoints").key(service.namespace.clone(), service.name.clone()))?
+                .object(&Resource::ENDPOINTS.key(service.namespace.clone(), service.name.clone()))?
                 .to_value();
             endpoints["subsets"]
                 .items()

@@ -18,7 +18,7 @@ mod scheduling;
 const SECOND: Duration = Duration::from_secs(1);
 const CLAIMS: Resource = Resource::PERSISTENT_VOLUME_CLAIMS;
 const VOLUMES: Resource = Resource::PERSISTENT_VOLUMES;
-const ATTACHMENTS: Resource = Resource::new("volumeattachments.storage.k8s.io");
+const ATTACHMENTS: Resource = Resource::VOLUME_ATTACHMENTS;
 
 fn claim(name: &str, more: &str) -> String {
     let spec = format!("{{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}, {more}}}");

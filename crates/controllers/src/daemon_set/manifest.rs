@@ -1,5 +1,6 @@
 //! What a DaemonSet adds to its template to make a pod.
 
+use coracle_model::Labels;
 use coracle_model::json::Json;
 use coracle_model::views::{Taint, Typed};
 use serde_json::{Value, json};
@@ -7,7 +8,6 @@ use serde_json::{Value, json};
 use super::DaemonSet;
 use crate::pods;
 
-pub const REVISION_LABEL: &str = "controller-revision-hash";
 pub const GENERATION_LABEL: &str = "pod-template-generation";
 
 /// A daemon is part of its node, so it stays through the troubles that drive other pods away.
@@ -24,7 +24,7 @@ const TOLERATED_ON_HOST_NETWORK: (&str, &str) = ("node.kubernetes.io/network-una
 pub fn for_any_node(set: &Typed<DaemonSet>, hash: &str) -> Value {
     let mut pod = pods::manifest_for(&set.object);
     let labels = pod.at("metadata").at("labels");
-    labels.set(REVISION_LABEL, hash);
+    labels.set(Labels::REVISION, hash);
     labels.set(GENERATION_LABEL, set.template_generation().map(|generation| generation.as_str()));
     let spec = pod.at("spec");
     for (key, effect) in TOLERATED.into_iter().chain(spec["hostNetwork"].is_true().then_some(TOLERATED_ON_HOST_NETWORK))

@@ -1,11 +1,11 @@
 //! Decides which of a DaemonSet's pods to create and delete, and counts them for its status.
 
-use coracle_model::Text;
 use coracle_model::views::IntOrPercent;
+use coracle_model::{Labels, Text};
 use serde::{Deserialize, Serialize};
 
 use super::DaemonSet;
-use super::manifest::{GENERATION_LABEL, REVISION_LABEL};
+use super::manifest::GENERATION_LABEL;
 use super::nodes::{Fit, Site};
 use crate::pods::{Availability, Pod};
 
@@ -143,7 +143,7 @@ impl Survey<'_> {
 
     fn is_updated(&self, pod: &Pod) -> bool {
         let labels = &pod.meta().labels;
-        labels.get(REVISION_LABEL) == Some(self.hash)
+        labels.get(Labels::REVISION) == Some(self.hash)
             || labels.get(GENERATION_LABEL).is_some_and(|it| self.set.template_generation() == Some(it))
     }
 }

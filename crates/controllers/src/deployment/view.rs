@@ -1,8 +1,8 @@
 //! What a Deployment asks for.
 
+use coracle_model::Resource;
 use coracle_model::selector::Selector;
-use coracle_model::views::{IntOrPercent, View};
-use coracle_model::{Resource, Text};
+use coracle_model::views::{UpdateStrategy, View};
 use serde::Deserialize;
 
 use super::status::Status;
@@ -28,21 +28,7 @@ pub struct Spec {
     pub template: Template,
     progress_deadline_seconds: i32,
     selector: Selector,
-    strategy: Strategy,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Strategy {
-    r#type: Text,
-    rolling_update: RollingUpdate,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RollingUpdate {
-    max_surge: Option<IntOrPercent>,
-    max_unavailable: Option<IntOrPercent>,
+    strategy: UpdateStrategy,
 }
 
 impl View for Deployment {

@@ -1,6 +1,6 @@
 //! Takes back the `DisruptionTarget` condition of a pod whose deletion never came.
 
-use coracle_api::Result;
+use coracle_api::{Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::time::{self, Timestamp};
 use coracle_model::views::Condition;
@@ -10,7 +10,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::SECONDS_TO_DELETE;
-use crate::writes::unless_gone;
 
 const DISRUPTION_TARGET: &str = "DisruptionTarget";
 /// A kubelet ends a pod without deleting it.

@@ -19,8 +19,6 @@ use super::backend::Backend;
 use super::service::Service;
 use super::subsets::CAPACITY;
 
-pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
-
 /// All that one pass over a Service works from.
 pub struct Errand {
     pub service: Typed<Service>,
@@ -150,8 +148,8 @@ impl Directory {
 
     /// An endpoint shows the zone of its node, and is left out while that does not exist.
     fn note_node(&mut self, cache: &Cache, change: &Change) {
-        let zone = change.object.meta.labels.get(ZONE_LABEL);
-        if change.previous.as_ref().is_none_or(|before| before.meta.labels.get(ZONE_LABEL) != zone) {
+        let zone = change.object.meta.labels.get(Labels::ZONE);
+        if change.previous.as_ref().is_none_or(|before| before.meta.labels.get(Labels::ZONE) != zone) {
             cache.pods_on(change.object.name()).iter().for_each(|pod| self.note_pod(None, Some(&pod.object)));
         }
     }

@@ -37,7 +37,7 @@ impl From<Stored> for Slice {
 }
 
 impl View for Slice {
-    const RESOURCE: Resource = Resource::new("endpointslices.discovery.k8s.io");
+    const RESOURCE: Resource = Resource::ENDPOINT_SLICES;
 }
 
 /// What all the endpoints of one slice share.

@@ -19,7 +19,6 @@ use crate::writes::{is_namespace_closing, write_all};
 
 /// When the change that led to the last write happened. Proxies measure their delay by it.
 pub const TRIGGER_TIME: &str = "endpoints.kubernetes.io/last-change-trigger-time";
-const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 const MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 
 /// The metadata of all the slices of one Service.
@@ -52,7 +51,8 @@ impl SliceWriter {
         let (shared, queue) = (shelves.clone(), queue.clone());
         let service_of = move |slice: &Arc<Object>| {
             let labels = &slice.meta.labels;
-            let name = labels.get(SERVICE_LABEL).filter(|_| labels.get(MANAGER_LABEL).is_some_and(|it| it == manager));
+            let name =
+                labels.get(Labels::SERVICE_NAME).filter(|_| labels.get(MANAGER_LABEL).is_some_and(|it| it == manager));
             Some(Resource::SERVICES.key(slice.namespace().clone(), name?.clone()))
         };
         context.cache.listen(&[Slice::RESOURCE], move |_, change| {
@@ -95,7 +95,7 @@ impl SliceWriter {
         let owner = heading.owner;
         let inherited = heading.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         heading.labels =
-            inherited.chain([(SERVICE_LABEL, owner.name().as_str()), (MANAGER_LABEL, self.manager)]).collect();
+            inherited.chain([(Labels::SERVICE_NAME, owner.name().as_str()), (MANAGER_LABEL, self.manager)]).collect();
         let is_owned = |slice: &Typed<Slice>| slice.meta().owner_references.iter().any(|it| it.uid == owner.meta.uid);
         let (owned, strays): (Vec<_>, Vec<_>) = slices.into_iter().partition(is_owned);
         let mut packing = pack(owned, wanted, scope, policy, |slice| heading.fits(slice));

@@ -23,7 +23,7 @@ pub struct Endpoints {
 }
 
 impl View for Endpoints {
-    const RESOURCE: Resource = Resource::new("endpoints");
+    const RESOURCE: Resource = Resource::ENDPOINTS;
 }
 
 #[derive(Default, PartialEq, Deserialize, Serialize)]

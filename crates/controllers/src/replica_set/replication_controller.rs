@@ -19,7 +19,7 @@ impl From<Labels> for PlainSelector {
 }
 
 impl View for Replicator<PlainSelector> {
-    const RESOURCE: Resource = Resource::new("replicationcontrollers");
+    const RESOURCE: Resource = Resource::REPLICATION_CONTROLLERS;
 }
 
 impl Owner for Replicator<PlainSelector> {

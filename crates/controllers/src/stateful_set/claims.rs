@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use coracle_api::{ApiError, Reason, Result};
+use coracle_api::{ApiError, Reason, Result, unless_gone};
 use coracle_model::json::Json;
 use coracle_model::views::View;
 use coracle_model::{Object, OwnerReference, Resource};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::manifest::{self, claim_name, pod_name, split_name};
 use super::view::{Fate, Set, StatefulSet};
 use crate::family::remove_owners;
-use crate::writes::{is_namespace_closing, unless_gone};
+use crate::writes::is_namespace_closing;
 
 pub struct Claims {
     context: Context,

@@ -1,9 +1,9 @@
 //! The pod and the claims of one ordinal, and their names.
 
-use coracle_model::Text;
 use coracle_model::json::Json;
 use coracle_model::selector::Operator;
 use coracle_model::views::Typed;
+use coracle_model::{Labels, Text};
 use serde_json::{Value, json};
 
 use super::view::Set;
@@ -13,8 +13,6 @@ use crate::pods::{self, Pod};
 
 pub const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
-/// Holds the revision's whole name.
-const REVISION_LABEL: &str = "controller-revision-hash";
 
 pub fn pod_name(set: &Set, ordinal: i64) -> String {
     format!("{}-{ordinal}", set.name())
@@ -31,7 +29,7 @@ pub fn split_name(name: &str) -> Option<(&str, i64)> {
 }
 
 pub fn revision_of(pod: &Pod) -> Option<&Text> {
-    pod.meta().labels.get(REVISION_LABEL)
+    pod.meta().labels.get(Labels::REVISION)
 }
 
 pub fn pod(set: &Set, revision: &Typed<Revision>, ordinal: i64) -> Value {
@@ -39,7 +37,7 @@ pub fn pod(set: &Set, revision: &Typed<Revision>, ordinal: i64) -> Value {
     let (mut pod, name) = (pods::manifest_from(&set.object, template), pod_name(set, ordinal));
     label(&mut pod, set, ordinal);
     pod.at("metadata").set("name", name.as_str());
-    pod.at("metadata").at("labels").set(REVISION_LABEL, revision.name().as_str());
+    pod.at("metadata").at("labels").set(Labels::REVISION, revision.name().as_str());
 
     let spec = pod.at("spec");
     spec.set("hostname", name);

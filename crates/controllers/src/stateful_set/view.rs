@@ -117,7 +117,7 @@ impl StatefulSet {
 }
 
 impl View for StatefulSet {
-    const RESOURCE: Resource = Resource::new("statefulsets.apps");
+    const RESOURCE: Resource = Resource::STATEFUL_SETS;
 }
 
 impl Owner for StatefulSet {

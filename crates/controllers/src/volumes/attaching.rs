@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use coracle_api::Result;
+use coracle_api::{Result, unless_gone};
 use coracle_model::time::{self, Timestamp};
 use coracle_model::views::{NodeState, PodState, Typed};
 use coracle_model::{Object, Text};
@@ -13,7 +13,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Volumes, node_key};
-use crate::writes::unless_gone;
 
 /// How long a node that does not answer is given to unmount a volume.
 const FORCED_DETACH_SECONDS: i64 = 360;

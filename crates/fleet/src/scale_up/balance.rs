@@ -1,7 +1,7 @@
 //! Shares new nodes among groups that differ only in where they are.
 
-use coracle_model::Text;
 use coracle_model::fleet::GROUP_LABEL;
+use coracle_model::{Labels, Text};
 use coracle_scheduler::{Node, Pod, Resources};
 
 use super::packing::{Offer, Site};
@@ -10,8 +10,8 @@ use super::{Group, Growth};
 /// They name a node, its place or its group.
 const IGNORED_LABELS: [&str; 10] = [
     GROUP_LABEL,
-    "kubernetes.io/hostname",
-    "topology.kubernetes.io/zone",
+    Labels::HOSTNAME,
+    Labels::ZONE,
     "topology.kubernetes.io/region",
     "failure-domain.beta.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/region",

@@ -46,7 +46,7 @@ impl Disks {
                 };
                 return client.edit_status(object, report).await.map(|_| Next::At(retry));
             }
-            Progress::Done if is_leaving => self.lift_finalizer(object, FINALIZER).await?,
+            Progress::Done if is_leaving => self.context.client.lift_finalizer(object, FINALIZER).await?,
             Progress::Done => drop(client.edit_status(object, |it| it.set("status", json!({"attached": true}))).await?),
         }
         Ok(Next::OnChange)

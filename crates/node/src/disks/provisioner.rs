@@ -112,7 +112,7 @@ impl Disks {
         };
         if volume.spec.persistent_volume_reclaim_policy != "Delete" || volume.claim_uid().is_none() {
             if volume.meta().is_terminating() {
-                self.lift_finalizer(&volume.object, FINALIZER).await?;
+                self.context.client.lift_finalizer(&volume.object, FINALIZER).await?;
             }
             return Ok(Next::OnChange);
         }
@@ -141,7 +141,7 @@ impl Disks {
                 if !volume.meta().is_terminating() {
                     self.context.client.delete(&volume.object).await?;
                 }
-                self.lift_finalizer(&volume.object, FINALIZER).await.map(|()| Next::OnChange)
+                self.context.client.lift_finalizer(&volume.object, FINALIZER).await.map(|()| Next::OnChange)
             }
         }
     }

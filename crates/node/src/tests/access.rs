@@ -2,7 +2,7 @@
 
 use coracle_api::auth::User;
 use coracle_api::nodes::metrics::KINDS;
-use coracle_api::nodes::{Channel, LogOptions, Nodes};
+use coracle_api::nodes::{Entry, LogOptions, Nodes};
 use coracle_api::{Request, Selection};
 use futures_util::StreamExt;
 
@@ -69,7 +69,7 @@ async fn a_pod_without_a_log_says_why() {
     ] {
         assert_eq!(site.log(pod, container, LogOptions::default()).await, expected);
     }
-    let refusal = |pod| site.client.api().connect(&Resource::PODS.key("default", pod), Channel::Exec, "").unwrap_err();
+    let refusal = |pod| site.client.api().enter(&Resource::PODS.key("default", pod), Entry::default()).err().unwrap();
     assert_eq!(refusal("new").to_string(), "pod new does not have a host assigned");
     assert!(refusal("init").to_string().starts_with("pod init is simulated"));
 }

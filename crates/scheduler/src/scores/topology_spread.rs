@@ -1,7 +1,7 @@
 //! The score for topology spread constraints that say `ScheduleAnyway`, and for the two that pods have by default.
 
-use coracle_model::Text;
 use coracle_model::selector::Selector;
+use coracle_model::{Labels, Text};
 
 use super::BEST;
 use crate::filters::Placements;
@@ -9,8 +9,7 @@ use crate::snapshot::Slot;
 use crate::tally::Tally;
 use crate::{Snapshot, SpreadConstraint, Template};
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
-const DEFAULT_SKEWS: [(&str, i32); 2] = [(HOSTNAME, 3), ("topology.kubernetes.io/zone", 5)];
+const DEFAULT_SKEWS: [(&str, i32); 2] = [(Labels::HOSTNAME, 3), (Labels::ZONE, 5)];
 
 pub struct TopologySpread {
     spreads: Vec<(SpreadConstraint, Tally)>,
@@ -73,7 +72,7 @@ impl TopologySpread {
         for (constraint, tally) in &self.spreads {
             let column = snapshot.topologies.column(tally.topology);
             let domains = match constraint.topology_key.as_str() {
-                HOSTNAME => slots.len(),
+                Labels::HOSTNAME => slots.len(),
                 _ => column.distinct_among(slots),
             };
             let (weight, allowance) = (((domains + 2) as f64).ln(), f64::from(constraint.max_skew) - 1.0);

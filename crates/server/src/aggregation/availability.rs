@@ -14,13 +14,12 @@ use serde_json::json;
 
 use super::{Aggregator, ApiService};
 
-const SLICES: Resource = Resource::new("endpointslices.discovery.k8s.io");
 /// A server can come or go with no object changing.
 const RECHECK_HEALTHY: Duration = Duration::from_secs(30);
 const RECHECK_FAILING: Duration = Duration::from_secs(2);
 
 pub fn start(context: &Context, aggregator: Arc<Aggregator>) {
-    let (queue, backing) = (Queue::default(), [Resource::new("endpoints"), SLICES]);
+    let (queue, backing) = (Queue::default(), [Resource::ENDPOINTS, Resource::ENDPOINT_SLICES]);
     let (changed, mut namespaces) = (queue.clone(), FxHashMap::<Key, Text>::default());
     let resources = [&[Resource::API_SERVICES, Resource::SERVICES, Resource::PODS], &backing[..]].concat();
     context.cache.listen(&resources, move |_, change| {
@@ -61,10 +60,10 @@ async fn check(context: Context, aggregator: Arc<Aggregator>, key: Key) -> Resul
         Err(CallError::NoPort { port, .. }) => {
             (false, "ServicePortError", format!("{backend} is not listening on port {port}"))
         }
-        Err(CallError::NoEndpoints(_)) if !has_slices(&context, &service) => {
+        Err(CallError::NoEndpoints { has_slices: false, .. }) => {
             (false, "EndpointsNotFound", format!("cannot find endpointslices for {backend}"))
         }
-        Err(CallError::NoEndpoints(_)) => {
+        Err(CallError::NoEndpoints { .. }) => {
             (false, "MissingEndpoints", format!("endpointslices for {backend} have no addresses"))
         }
         Err(cause @ CallError::Failed(_)) => (false, "FailedDiscoveryCheck", cause.to_string()),
@@ -77,11 +76,4 @@ async fn check(context: Context, aggregator: Arc<Aggregator>, key: Key) -> Resul
         .edit_status(&service.object, |service| conditions::set(service.at("status"), condition.clone(), now))
         .await?;
     Ok(Next::At(time::after(now, if available { RECHECK_HEALTHY } else { RECHECK_FAILING })))
-}
-
-fn has_slices(context: &Context, service: &ApiService) -> bool {
-    service.spec.server.service.iter().any(|backend| {
-        let slices = context.cache.objects(SLICES, &backend.namespace);
-        slices.iter().any(|slice| slice.meta.labels.get("kubernetes.io/service-name") == Some(&backend.name))
-    })
 }

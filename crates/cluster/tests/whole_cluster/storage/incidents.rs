@@ -42,7 +42,7 @@ async fn a_local_volumes_pod_runs_on_its_node_once_that_has_room() {
 
 #[tokio::test]
 async fn a_driver_that_does_not_register_is_named_with_its_node_and_serves_once_it_does() {
-    let (name, drivers) = ("hostpath.csi.k8s.io", Resource::new("csidrivers.storage.k8s.io"));
+    let (name, drivers) = ("hostpath.csi.k8s.io", Resource::CSI_DRIVERS);
     let driver = storage("CSIDriver", name, "coracle.dev/simulate: 'true', coracle.dev/withheld-from: '*'", "spec: {}");
     let class = storage("StorageClass", "csi", "", &format!("provisioner: {name}"));
     let site = Site::new(&[driver, class, claim("data", "storageClassName: csi"), pod("user", "data", "")]).await;

@@ -30,7 +30,7 @@ async fn a_node_takes_disks_up_to_its_limit_and_another_when_the_limit_rises() {
     site.assert_told("second", "FailedScheduling", "1 node(s) exceed max volume count");
     assert!(site.pod("first").ready && site.pod("sharer").ready);
     let raise = |driver: &mut Value| driver.at("metadata").at("annotations").set("coracle.dev/attach-limit", "2");
-    site.edit(Resource::new("csidrivers.storage.k8s.io"), "disk.coracle.dev", raise).await;
+    site.edit(Resource::CSI_DRIVERS, "disk.coracle.dev", raise).await;
     site.advance(5 * SECOND).await;
     assert!(site.pod("second").ready);
 }

@@ -1,9 +1,8 @@
 //! The loop, with the test playing the nodes.
 
-use std::convert::Infallible;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use coracle_api::nodes::{Channel, Log, LogOptions, Nodes};
+use coracle_api::nodes::{Entry, Log, LogOptions, Nodes, Pending, Ports, Session};
 use coracle_model::Resource;
 
 use super::*;
@@ -21,7 +20,11 @@ impl Nodes for SharedLoad {
         Err(ApiError::not_found(&pod.key))
     }
 
-    fn connect(&self, pod: &Object, _: Channel) -> Result<Infallible> {
+    fn enter(&self, pod: &Object, _: &Entry) -> Result<Pending<Session>> {
+        Err(ApiError::not_found(&pod.key))
+    }
+
+    fn ports(&self, pod: &Object) -> Result<Arc<dyn Ports>> {
         Err(ApiError::not_found(&pod.key))
     }
 

@@ -1,0 +1,1 @@
+//! Real containers on Linux: images, the shim, pod networking and mounts.

@@ -1,0 +1,1 @@
+//! Test results: JUnit, Prow folders and the HTML report.
