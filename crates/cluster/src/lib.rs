@@ -6,13 +6,15 @@ pub mod faults;
 pub mod files;
 pub mod kubeconfig;
 mod live;
+mod local;
 mod manifest;
 mod system_objects;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use coracle_api::{Api, ApiError, Client, Outside, bootstrap};
-use coracle_model::{Resource, World};
+use coracle_model::{Resource, World, fleet};
 use coracle_reconcile::Context;
 use coracle_store::Store;
 pub use live::{LiveCluster, Storage};
@@ -26,7 +28,7 @@ pub enum StartError {
     #[error("cannot listen on 127.0.0.1:{port}: {cause}")]
     Listen { port: u16, cause: std::io::Error },
     #[error("{0} is not coracle's, and would be overwritten: choose an empty folder")]
-    ForeignFile(std::path::PathBuf),
+    ForeignFile(PathBuf),
     #[error(transparent)]
     Folder(#[from] coracle_store::FolderError),
     #[error(transparent)]
@@ -47,12 +49,23 @@ pub struct Settings {
     pub controllers: bool,
     /// The size of the group `nodes`, which a new cluster gets if `manifests` has no group. Zero makes none.
     pub nodes: Option<u32>,
+    /// Of that group.
+    pub provider: &'static str,
+    /// What starts the containers of local nodes, such as `crun`. By default that is built in.
+    pub oci_runtime: Option<PathBuf>,
     pub manifests: Vec<Manifest>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { scheduler: true, controllers: true, nodes: None, manifests: Vec::new() }
+        Self {
+            scheduler: true,
+            controllers: true,
+            nodes: None,
+            provider: fleet::SIMULATED,
+            oci_runtime: None,
+            manifests: Vec::new(),
+        }
     }
 }
 
@@ -62,6 +75,7 @@ pub struct Surroundings {
     pub outside: Outside,
     /// The certificate authority, as PEM.
     pub authority: Option<String>,
+    pub local: Option<local::Supplier>,
 }
 
 /// An API and its components, with no server. It runs until its world stops.
@@ -97,7 +111,9 @@ impl Cluster {
                 &Context::new(&api, "kube-controller-manager"),
                 surroundings.authority.as_deref(),
             );
-            api.attach_nodes(Arc::downgrade(&coracle_fleet::start(&Context::new(&api, "fleet"))));
+            let context = Context::new(&api, "fleet");
+            let local = surroundings.local.map_or_else(local::none_in_virtual_time, |supply| supply(&context));
+            api.attach_nodes(Arc::downgrade(&coracle_fleet::start(&context, local)));
         }
         cluster.report_components(settings).await?;
         Ok(cluster)
@@ -119,7 +135,7 @@ impl Cluster {
             let ignored = "--nodes is ignored: it is for a new cluster that has controllers and no InstanceGroup. Edit a group instead";
             warnings.extend(settings.nodes.map(|_| ignored.to_owned()));
         } else if size > 0 {
-            let spec = json!({"minSize": size, "maxSize": size});
+            let spec = json!({"provider": settings.provider, "minSize": size, "maxSize": size});
             let group = json!({"apiVersion": "coracle.dev/v1alpha1", "kind": "InstanceGroup", "metadata": {"name": "nodes"}, "spec": spec});
             client.create(group).await?;
         }

@@ -57,7 +57,7 @@ impl LiveCluster {
             transport: Some(Arc::new(Outbound::default())),
             ..Outside::default()
         };
-        let surroundings = Surroundings { outside, authority: Some(pki.authority.certificate.clone()) };
+        let surroundings = Surroundings { outside, authority: Some(pki.authority.certificate.clone()), local: None };
         let cluster = Cluster::start(&world, store, settings, surroundings).await?;
         let server = Server::new(cluster.api().clone(), &pki);
         if settings.controllers {

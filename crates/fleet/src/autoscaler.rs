@@ -33,14 +33,14 @@ use parking_lot::Mutex;
 use serde_json::Value;
 pub use taints::settled;
 
-use crate::provider::Provider;
+use crate::provider::Providers;
 use crate::reporter::Reporter;
 use crate::scale_up::Verdict;
 use crate::{scale_down, scale_up};
 
 struct Autoscaler {
     context: Context,
-    provider: Arc<dyn Provider>,
+    providers: Arc<Providers>,
     reporter: Arc<Reporter>,
     /// Shared with the commit path, so never held for long.
     news: Arc<Mutex<News>>,
@@ -55,7 +55,7 @@ struct Memory {
     told: BTreeMap<Text, String>,
 }
 
-pub fn start(context: &Context, provider: Arc<dyn Provider>, reporter: Arc<Reporter>) {
+pub fn start(context: &Context, providers: Arc<Providers>, reporter: Arc<Reporter>) {
     let (queue, news) = (Queue::default(), Arc::new(Mutex::new(News::default())));
     let (changed, heard, world) = (queue.clone(), news.clone(), context.world.clone());
     context.cache.listen(&[&news::WATCHED[..], &PLACEMENT_RESOURCES].concat(), move |_, change| {
@@ -65,7 +65,7 @@ pub fn start(context: &Context, provider: Arc<dyn Provider>, reporter: Arc<Repor
     });
     let memory = Memory { mirror: Mirror::default(), chance: context.world.chance("expander"), told: BTreeMap::new() };
     let autoscaler =
-        Arc::new(Autoscaler { context: context.clone(), provider, reporter, news, memory: Mutex::new(memory) });
+        Arc::new(Autoscaler { context: context.clone(), providers, reporter, news, memory: Mutex::new(memory) });
     context.run("autoscaler", queue, move |()| autoscaler.clone().scan_when_due());
 }
 

@@ -20,13 +20,13 @@ pub use status::shortage_of;
 use step::Step;
 
 use crate::instances::{self, node_of};
-use crate::provider::Provider;
+use crate::provider::{self, Providers, Shortage};
 use crate::reporter::Reporter;
 use crate::{drain, repairs};
 
 struct Groups {
     context: Context,
-    provider: Arc<dyn Provider>,
+    providers: Arc<Providers>,
     events: Recorder,
     reporter: Arc<Reporter>,
 }
@@ -66,14 +66,14 @@ impl Member {
     }
 }
 
-pub fn start(context: &Context, provider: Arc<dyn Provider>, reporter: Arc<Reporter>) {
+pub fn start(context: &Context, providers: Arc<Providers>, reporter: Arc<Reporter>) {
     let queue = Queue::<Text>::default();
     let changed = queue.clone();
     context.cache.listen(&[Resource::INSTANCE_GROUPS, Resource::INSTANCES, Resource::NODES], move |cache, change| {
         group_affected_by(cache, change).into_iter().for_each(|group| changed.add(group));
     });
     let events = context.recorder("instance-group-controller");
-    let groups = Arc::new(Groups { context: context.clone(), provider, events, reporter });
+    let groups = Arc::new(Groups { context: context.clone(), providers, events, reporter });
     context.run("instance groups", queue, move |name| groups.clone().reconcile(name));
 }
 
@@ -136,7 +136,7 @@ impl Groups {
             }
             return Ok(Next::OnChange);
         }
-        let shortage = self.provider.shortage(&group.spec);
+        let shortage = self.providers.shortage(&group.spec).await;
         let pods_on = |member: &Member| cache.pods_on(member.name()).iter().filter(|pod| pod.is_active()).count();
         // Each step changes an object, which brings the next. The status waits until there is none, or one fails.
         let failure = match step::next(&group.spec, &members, shortage.is_none(), &pods_on) {
@@ -146,9 +146,10 @@ impl Groups {
             },
             None => None,
         };
-        let shortage = shortage.filter(|_| step::lacking(&group.spec, &members) > 0);
+        let shortage =
+            shortage.filter(|it| matches!(it, Shortage::Unavailable(_)) || step::lacking(&group.spec, &members) > 0);
         if let Some(shortage) = shortage.as_ref().filter(|_| shortage_of(&group).is_none()) {
-            self.events.warning(&group.object, "FailedCreate", format!("Error creating: {shortage}"));
+            self.events.warning(&group.object, "FailedCreate", format!("Error creating: {}", shortage.message()));
         }
         status::report(&self.context, &group, &members, shortage).await?;
         failure.map_or(Ok(Next::OnChange), Err)
@@ -218,6 +219,7 @@ impl Groups {
     }
 
     fn manifest(&self, group: &Typed<InstanceGroup>, name: &str, zone: Text) -> Value {
+        let spec = template(group, zone);
         json!({
             "apiVersion": fleet::API_VERSION, "kind": "Instance",
             "metadata": {
@@ -226,7 +228,7 @@ impl Groups {
                 "ownerReferences": [group.object.as_controller()],
                 "finalizers": [instances::FINALIZER],
             },
-            "spec": InstanceSpec { provider_id: self.provider.provider_id(name, &zone), ..template(group, zone) },
+            "spec": InstanceSpec { provider_id: provider::provider_id(name, &spec), ..spec },
         })
     }
 }

@@ -2,26 +2,27 @@
 
 use std::sync::Arc;
 
-use coracle_api::{DeleteOptions, Reason, Result};
+use coracle_api::{ApiError, DeleteOptions, Reason, Result};
 use coracle_cache::{Cache, Change};
 use coracle_model::fleet::{Instance, InstanceGroup, InstancePhase};
 use coracle_model::json::Json;
 use coracle_model::views::{NodeState, Typed};
 use coracle_model::{Object, Resource, Text};
-use coracle_reconcile::{Context, Next, Queue, together};
+use coracle_reconcile::{Context, Next, Queue, Recorder, together};
 use serde_json::Value;
 
-use crate::provider::Provider;
+use crate::provider::Providers;
 
 /// Keeps an Instance until its machine, its Node and its pods are gone.
 pub const FINALIZER: &str = "coracle.dev/machine";
 
 struct Instances {
     context: Context,
-    provider: Arc<dyn Provider>,
+    providers: Arc<Providers>,
+    events: Recorder,
 }
 
-pub fn start(context: &Context, provider: Arc<dyn Provider>) {
+pub fn start(context: &Context, providers: Arc<Providers>) {
     let queue = Queue::<Text>::default();
     let changed = queue.clone();
     context.cache.listen(&[Resource::INSTANCES, Resource::NODES, Resource::INSTANCE_GROUPS], move |cache, change| {
@@ -37,7 +38,8 @@ pub fn start(context: &Context, provider: Arc<dyn Provider>) {
             _ => {}
         }
     });
-    let instances = Arc::new(Instances { context: context.clone(), provider });
+    let instances =
+        Arc::new(Instances { context: context.clone(), providers, events: context.recorder("instance-controller") });
     context.run("instances", queue, move |name| instances.clone().reconcile(name));
 }
 
@@ -64,7 +66,8 @@ impl Instances {
         } else if !instance.meta().has_finalizer(FINALIZER) {
             client.edit(&instance.object, |instance| set_finalizer(instance, true)).await?;
         } else {
-            let next = self.provider.run(&instance).await?;
+            let tell = |error: &ApiError| self.events.warning(&instance.object, "FailedStart", error.to_string());
+            let next = self.providers.run(&instance).await.inspect_err(tell)?;
             if !is_running && node_of(cache, &instance).is_some() {
                 client.edit_status(&instance.object, |instance| instance.at("status").set("phase", "Running")).await?;
             }
@@ -75,7 +78,7 @@ impl Instances {
 
     async fn retire(&self, instance: &Typed<Instance>) -> Result<()> {
         let Context { cache, client, .. } = &self.context;
-        self.provider.terminate(instance).await?;
+        self.providers.terminate(instance).await?;
         if let Some(node) = node_of(cache, instance) {
             client.delete(&node.object).await?;
         }

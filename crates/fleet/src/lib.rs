@@ -33,21 +33,21 @@ use coracle_model::fleet::{AutoscalerSettings, Cluster};
 use coracle_reconcile::Context;
 pub use details::{NodeDetails, PodDetails};
 pub use limits::Limit;
-use provider::{Provider, SimulatedProvider};
+use provider::Providers;
+pub use provider::{LocalSupply, Supply};
 use reporter::Reporter;
 
 /// Starts the controllers, the autoscaler and the node agent. They run until the world stops.
 ///
 /// Returns the way to the nodes.
-pub fn start(context: &Context) -> Arc<dyn Nodes> {
-    let provider = SimulatedProvider::start(context);
-    let agent = provider.agent.clone();
-    let provider: Arc<dyn Provider> = Arc::new(provider);
+pub fn start(context: &Context, local: LocalSupply) -> Arc<dyn Nodes> {
+    let providers = Arc::new(Providers::start(context, local));
+    let agent = providers.agent.clone();
     let reporter = Arc::new(Reporter::new(context));
-    instances::start(context, provider.clone());
-    groups::start(context, provider.clone(), reporter.clone());
+    instances::start(context, providers.clone());
+    groups::start(context, providers.clone(), reporter.clone());
     drain::start(context, reporter.clone());
-    autoscaler::start(context, provider, reporter);
+    autoscaler::start(context, providers, reporter);
     losses::start(context);
     repairs::start(context);
     agent

@@ -1,83 +1,104 @@
-//! Where machines come from.
+//! Where machines come from. Each is an entry in the node agent, on the runtime that its provider stands for.
 
 use std::sync::Arc;
 
 use coracle_api::Result;
-use coracle_cache::Cache;
-use coracle_model::fleet::{self, GroupSpec, Instance, InstanceGroup, InstanceSpec};
+use coracle_model::fleet::{self, GroupSpec, Instance, InstanceGroup, InstanceSpec, Machine};
 use coracle_model::views::Typed;
-use coracle_model::{Text, World, time};
-use coracle_node::{Agent, Simulated};
+use coracle_model::{Text, time};
+use coracle_node::{Agent, Runtime, Simulated};
 use coracle_reconcile::{Context, Next};
 use coracle_scheduler::Node;
-use futures_util::future::{self, BoxFuture};
+use futures_util::future::{BoxFuture, Shared};
 
-/// Every call may be repeated, by a later process too, and must then change nothing.
-pub trait Provider: Send + Sync {
-    /// What the machine's Node will have as its `spec.providerID`.
-    fn provider_id(&self, name: &str, zone: &str) -> Text;
+/// A runtime, or what is missing for it to run.
+pub type Supply = std::result::Result<Arc<dyn Runtime>, Text>;
+/// Starts the runtime of local nodes. It is not polled until a group or an instance needs it.
+pub type LocalSupply = Shared<BoxFuture<'static, Supply>>;
 
-    /// The node that such a machine would be once it is ready.
-    fn foresee(&self, name: &str, spec: &InstanceSpec) -> Node;
-
-    /// Why no machine of this group can be launched now, if that is so.
-    fn shortage(&self, group: &GroupSpec) -> Option<Text>;
-
-    /// Sees to it that the machine runs and, in time, registers its Node.
-    fn run<'a>(&'a self, instance: &'a Typed<Instance>) -> BoxFuture<'a, Result<Next>>;
-
-    /// Returns when the machine is gone. The caller removes its Node.
-    fn terminate<'a>(&'a self, instance: &'a Typed<Instance>) -> BoxFuture<'a, Result<()>>;
+/// Why no machine of a group can be launched.
+pub enum Shortage {
+    NoCapacity,
+    Unavailable(Text),
 }
 
-/// Its machines are nothing but an entry in the node agent.
-pub struct SimulatedProvider {
-    world: World,
-    cache: Cache,
-    pub agent: Arc<Agent>,
-}
-
-impl SimulatedProvider {
-    pub fn start(context: &Context) -> Self {
-        Self {
-            world: context.world.clone(),
-            cache: context.cache.clone(),
-            agent: Agent::start(context, Simulated::default()),
+impl Shortage {
+    pub fn message(&self) -> &str {
+        match self {
+            Self::NoCapacity => "the provider has no capacity, as spec.faults.noCapacity is set",
+            Self::Unavailable(lack) => lack,
         }
     }
 }
 
-impl Provider for SimulatedProvider {
-    fn provider_id(&self, name: &str, zone: &str) -> Text {
-        format!("{}:///{zone}/{name}", fleet::SIMULATED).into()
+/// Every call may be repeated, by a later process too, and then changes nothing.
+pub struct Providers {
+    context: Context,
+    pub agent: Arc<Agent>,
+    simulated: Arc<dyn Runtime>,
+    local: LocalSupply,
+}
+
+/// What the machine's Node will have as its `spec.providerID`.
+pub fn provider_id(name: &str, spec: &InstanceSpec) -> Text {
+    format!("{}:///{}/{name}", spec.machine.provider, spec.zone).into()
+}
+
+impl Providers {
+    pub fn start(context: &Context, local: LocalSupply) -> Self {
+        Self {
+            context: context.clone(),
+            agent: Agent::start(context),
+            simulated: Arc::new(Simulated::default()),
+            local,
+        }
     }
 
-    fn foresee(&self, name: &str, spec: &InstanceSpec) -> Node {
-        self.agent.foresee(name, spec)
+    async fn runtime(&self, machine: &Machine) -> Supply {
+        if machine.provider == fleet::LOCAL { self.local.clone().await } else { Ok(self.simulated.clone()) }
     }
 
-    fn shortage(&self, group: &GroupSpec) -> Option<Text> {
-        group.faults.no_capacity.then(|| "the provider has no capacity, as spec.faults.noCapacity is set".into())
+    /// The node that such a machine would be once it is ready.
+    pub fn foresee(&self, name: &str, spec: &InstanceSpec) -> Node {
+        let runtime = match spec.machine.provider.as_str() {
+            fleet::LOCAL => self.local.peek().and_then(|supply| supply.as_ref().ok()),
+            _ => Some(&self.simulated),
+        };
+        Agent::foresee(name, spec, runtime.map(|runtime| runtime.identity()))
     }
 
-    fn run<'a>(&'a self, instance: &'a Typed<Instance>) -> BoxFuture<'a, Result<Next>> {
-        Box::pin(async move {
-            let launched = instance.meta().creation_timestamp.unwrap_or_default();
-            let booted = time::after(launched, instance.spec.machine.boot_time());
-            if instance.status.phase == fleet::InstancePhase::Booting {
-                let group = self.cache.get::<InstanceGroup>("", &instance.spec.instance_group);
-                if group.is_some_and(|group| group.spec.faults.never_register) {
-                    return Ok(Next::OnChange);
-                } else if self.world.now() < booted {
-                    return Ok(Next::At(booted));
-                }
+    pub async fn shortage(&self, group: &GroupSpec) -> Option<Shortage> {
+        match self.runtime(&group.machine).await {
+            Ok(_) => group.faults.no_capacity.then_some(Shortage::NoCapacity),
+            Err(lack) => Some(Shortage::Unavailable(lack)),
+        }
+    }
+
+    /// Sees to it that the machine runs and, in time, registers its Node.
+    pub async fn run(&self, instance: &Typed<Instance>) -> Result<Next> {
+        let launched = instance.meta().creation_timestamp.unwrap_or_default();
+        let booted = time::after(launched, instance.spec.machine.boot_time());
+        if instance.status.phase == fleet::InstancePhase::Booting {
+            let group = self.context.cache.get::<InstanceGroup>("", &instance.spec.instance_group);
+            if group.is_some_and(|group| group.spec.faults.never_register) {
+                return Ok(Next::OnChange);
+            } else if self.context.world.now() < booted {
+                return Ok(Next::At(booted));
             }
-            self.agent.join(instance.name(), &instance.spec).await.map(|()| Next::OnChange)
-        })
+        }
+        // Where there is no runtime, the group says why.
+        if let Ok(runtime) = self.runtime(&instance.spec.machine).await {
+            self.agent.join(instance.name(), &instance.spec, &runtime).await?;
+        }
+        Ok(Next::OnChange)
     }
 
-    fn terminate<'a>(&'a self, instance: &'a Typed<Instance>) -> BoxFuture<'a, Result<()>> {
+    /// Returns when the machine is gone. The caller removes its Node.
+    pub async fn terminate(&self, instance: &Typed<Instance>) -> Result<()> {
         self.agent.leave(instance.name());
-        Box::pin(future::ok(()))
+        match self.runtime(&instance.spec.machine).await {
+            Ok(runtime) => runtime.leave(instance.name()).await,
+            Err(_) => Ok(()),
+        }
     }
 }

@@ -11,12 +11,17 @@ use coracle_model::json::Json;
 use coracle_model::views::{NodeState, Typed};
 use coracle_model::{Object, Resource, Text};
 use coracle_reconcile::rig::Rig;
+use futures_util::{FutureExt, future};
 use serde_json::{Value, json};
+
+fn start(rig: &Rig) {
+    crate::start(rig, future::err("this machine has no containers".into()).boxed().shared());
+}
 
 /// A running fleet with the group `workers`.
 async fn fleet(spec: &str) -> Rig {
     let rig = Rig::new(1).await;
-    crate::start(&rig);
+    start(&rig);
     rig.create(&format!(
         "{{apiVersion: coracle.dev/v1alpha1, kind: InstanceGroup, metadata: {{name: workers}}, spec: {spec}}}"
     ))

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use coracle_api::nodes::{Entry, Log, LogOptions, Nodes, Pending, Ports, Sample, Session, Usage};
-use coracle_api::{ApiError, Result};
+use coracle_api::{ApiError, Reason, Result};
 use coracle_model::time::Timestamp;
 use coracle_model::views::{Phase, PodState};
 use coracle_model::{Object, Text};
 
 use crate::Agent;
+use crate::host::Host;
 use crate::pod::{Container, ContainerKind, ContainerStatus, IMAGE_BACK_OFF, IMAGE_FAILURE, State, Status, Workload};
 use crate::runtime::Task;
 
@@ -35,45 +36,55 @@ impl Nodes for Agent {
             })
         })?;
         let task = Task { attempt, running_since: Some(since), ..self.reported(object, &pod, container, status) };
-        self.runtime.logs(&task, options)
+        self.host_of(object)?.runtime_for(&pod).logs(&task, options)
     }
 
     fn enter(&self, pod: &Object, entry: &Entry) -> Result<Pending<Session>> {
-        self.runtime.enter(pod, entry)
+        self.host_of(pod)?.runtime_for(&pod.parse()).enter(pod, entry)
     }
 
     fn ports(&self, pod: &Object) -> Result<Arc<dyn Ports>> {
-        self.runtime.ports(pod)
+        self.host_of(pod)?.runtime_for(&pod.parse()).ports(pod)
     }
 
     fn pod_usage(&self, object: &Object) -> Option<Sample<Vec<(Text, Usage)>>> {
-        let is_running = object.view::<PodState>().phase == Phase::Running;
-        is_running.then(|| self.usage_by_container(object)).filter(|it| !it.is_empty()).map(|usage| self.sample(usage))
+        let host = self.host_of(object).ok().filter(|_| object.view::<PodState>().phase == Phase::Running)?;
+        let usage = self.usage_by_container(&host, object);
+        (!usage.is_empty()).then(|| self.sample(Some(&host), usage))
     }
 
     fn node_usage(&self, node: &str) -> Sample<Usage> {
         let pods = self.context.cache.pods_on(node).into_iter().filter(|pod| !pod.phase.is_finished());
-        self.sample(pods.flat_map(|pod| self.usage_by_container(&pod.object)).map(|(_, usage)| usage).sum())
+        let host = self.joined(node);
+        let usage = pods.filter_map(|pod| Some(self.usage_by_container(host.as_ref()?, &pod.object))).flatten();
+        self.sample(host.as_deref(), usage.map(|(_, usage)| usage).sum())
     }
 }
 
 impl Agent {
-    fn usage_by_container(&self, object: &Object) -> Vec<(Text, Usage)> {
+    fn host_of(&self, pod: &Object) -> Result<Arc<Host>> {
+        let node = &pod.view::<PodState>().node_name;
+        self.joined(node)
+            .ok_or_else(|| ApiError::new(Reason::ServiceUnavailable, format_args!("node {node:?} is gone")))
+    }
+
+    fn usage_by_container(&self, host: &Host, object: &Object) -> Vec<(Text, Usage)> {
         let pod: Workload = object.parse();
-        self.usage_in(object, &pod, &pod.status)
+        self.usage_in(host, object, &pod, &pod.status)
     }
 
     /// Of each container that runs, as `status` has it.
-    pub(crate) fn usage_in(&self, object: &Object, pod: &Workload, status: &Status) -> Vec<(Text, Usage)> {
+    pub(crate) fn usage_in(&self, host: &Host, object: &Object, pod: &Workload, status: &Status) -> Vec<(Text, Usage)> {
         let measure = |container: (ContainerKind, &Container)| {
             let status = status.of(&container.1.name).filter(|status| status.state.running.is_some())?;
-            Some((status.name.clone(), self.runtime.usage(&self.reported(object, pod, container, status))?))
+            Some((status.name.clone(), host.runtime_for(pod).usage(&self.reported(object, pod, container, status))?))
         };
         pod.containers().filter_map(measure).collect()
     }
 
-    fn sample<T>(&self, usage: T) -> Sample<T> {
-        Sample { at: self.context.world.now(), window: self.runtime.identity().usage_window, usage }
+    fn sample<T>(&self, host: Option<&Host>, usage: T) -> Sample<T> {
+        let window = host.map(|host| host.runtime.identity().usage_window).unwrap_or_default();
+        Sample { at: self.context.world.now(), window, usage }
     }
 
     /// The attempt that `status` tells of.
@@ -95,7 +106,6 @@ impl Agent {
             running_since: status.state.started_at(),
             was_unready: status.is_unready(),
             now: self.context.world.now(),
-            pods: &self.pods,
         }
     }
 }

@@ -19,35 +19,34 @@ use crate::detector::{self, Detector};
 use crate::disks::{self, Disks};
 use crate::heartbeat::NodeReport;
 use crate::host::Host;
-use crate::network::{Pool, Subnet};
+use crate::network::{Subnet, Subnets};
+use crate::runtime::{Identity, Joining};
 use crate::{Runtime, heartbeat, pod, registration};
 
 /// It acts for the nodes that have joined through it, and leaves every other node and its pods alone.
 pub struct Agent {
     pub(crate) context: Context,
-    pub(crate) runtime: Box<dyn Runtime>,
     pub(crate) pods: Queue,
     pub(crate) awaited: Mutex<Awaited>,
     pub(crate) detector: Detector,
     pub(crate) disks: Arc<Disks>,
     nodes: Queue<Text>,
     hosts: RwLock<FxHashMap<Text, Arc<Host>>>,
-    subnets: Mutex<Pool>,
+    subnets: Mutex<Subnets>,
     events: Recorder,
 }
 
 impl Agent {
-    pub fn start(context: &Context, runtime: impl Runtime) -> Arc<Self> {
+    pub fn start(context: &Context) -> Arc<Self> {
         let agent = Arc::new(Self {
             context: context.clone(),
-            runtime: Box::new(runtime),
             pods: Queue::default(),
             awaited: Mutex::default(),
             detector: Detector::default(),
             disks: Disks::start(context),
             nodes: Queue::default(),
             hosts: RwLock::default(),
-            subnets: Mutex::new(Pool::of_subnets()),
+            subnets: Mutex::default(),
             events: context.recorder("kubelet"),
         });
         context.client.api().metrics().register_collector(Box::new(agent.detector.metrics.clone()));
@@ -81,24 +80,35 @@ impl Agent {
         agent
     }
 
-    /// The node that this machine would be once it is ready.
-    pub fn foresee(&self, name: &str, spec: &InstanceSpec) -> Node {
-        registration::foreseen(name, spec, self.runtime.identity())
+    /// The node that this machine would be once it is ready. A runtime that has not started has no identity yet.
+    pub fn foresee(name: &str, spec: &InstanceSpec, identity: Option<&Identity>) -> Node {
+        registration::foreseen(name, spec, identity)
     }
 
     /// Registers the machine's Node, or takes over the one that it has, and serves it until it is deleted.
     /// Calls for one name must not overlap.
-    pub async fn join(&self, name: &Text, spec: &InstanceSpec) -> Result<()> {
+    pub async fn join(&self, name: &Text, spec: &InstanceSpec, runtime: &Arc<dyn Runtime>) -> Result<()> {
         if self.hosts.read().contains_key(name) {
             return Ok(());
         }
-        let node = match self.context.cache.get::<NodeState>("", name) {
-            Some(node) if node.spec.provider_id == spec.provider_id => node.object,
+        let (node, subnet) = match self.context.cache.get::<NodeState>("", name) {
+            Some(node) if node.spec.provider_id == spec.provider_id => {
+                let subnet = runtime.identity().addresses.subnet_of(&cidr_of(&node.object));
+                let subnet = subnet.ok_or_else(|| ApiError::already_exists(node.key()))?;
+                runtime.join(self.joining(name, subnet)).await?;
+                (node.object, subnet)
+            }
             Some(foreign) => return Err(ApiError::already_exists(foreign.key())),
-            None => self.register(name, spec).await?,
+            None => self.register(name, spec, &**runtime).await?,
         };
-        let subnet = subnet_of(&node).ok_or_else(|| ApiError::already_exists(&node.key))?;
-        let host = Arc::new(Host::new(name.clone(), node.meta.uid.clone(), subnet, &spec.machine, &self.events));
+        let host = Arc::new(Host::new(
+            name.clone(),
+            node.meta.uid.clone(),
+            subnet,
+            runtime.clone(),
+            &spec.machine,
+            &self.events,
+        ));
         if node.view::<NodeState>().condition("MemoryPressure").is_some_and(Condition::is_true) {
             host.pressure.lock().note_shortage(self.context.world.now());
         }
@@ -111,30 +121,59 @@ impl Agent {
                 self.pods.add(pod.key().clone());
             }
         }
+        runtime.prune(name);
+        if self.context.cache.get::<NodeFault>("", name).is_some_and(|fault| fault.spec.killed) {
+            self.release_pods(name);
+        }
         self.nodes.add(name.clone());
         self.detector.nodes.add(name.clone());
         Ok(())
     }
 
-    async fn register(&self, name: &Text, spec: &InstanceSpec) -> Result<Arc<Object>> {
-        let subnet = self.subnets.lock().claim().map(Subnet);
+    fn joining(&self, name: &Text, subnet: Subnet) -> Joining {
+        Joining {
+            name: name.clone(),
+            address: subnet.node_address(),
+            pod_range: subnet.pod_address(0),
+            events: self.events.on_host(name.clone()),
+            pods: self.pods.clone(),
+            problems: self.detector.nodes.clone(),
+        }
+    }
+
+    /// The Node is ready from the first, so the runtime makes its part before.
+    async fn register(&self, name: &Text, spec: &InstanceSpec, runtime: &dyn Runtime) -> Result<(Arc<Object>, Subnet)> {
+        let subnet = self.subnets.lock().claim(runtime.identity().addresses);
         let subnet = subnet.ok_or_else(|| ApiError::internal("every range of pod addresses is taken"))?;
-        let mut manifest = registration::manifest(name, spec, self.runtime.identity(), subnet, &self.context.world);
-        self.detector.monitors().report(manifest.at("status"), self.context.world.now());
-        let node = self.context.client.create(manifest).await.inspect_err(|_| self.subnets.lock().release(subnet.0))?;
-        registration::announce(&self.events.on_host(name.clone()), &node);
-        Ok(node)
+        let creation = async {
+            runtime.join(self.joining(name, subnet)).await?;
+            let mut manifest = registration::manifest(name, spec, runtime, subnet, &self.context.world);
+            self.detector.monitors().report(manifest.at("status"), self.context.world.now());
+            self.context.client.create(manifest).await
+        };
+        match creation.await {
+            Ok(node) => {
+                registration::announce(&self.events.on_host(name.clone()), &node);
+                Ok((node, subnet))
+            }
+            Err(error) => {
+                let left = runtime.leave(name).await;
+                self.subnets.lock().release(&subnet.cidr());
+                left.and(Err(error))
+            }
+        }
     }
 
     /// Stops acting for a node, as if its machine had lost power.
     pub fn leave(&self, name: &str) {
+        self.release_pods(name);
         self.hosts.write().remove(name);
         self.detector.metrics.forget(name);
-        self.release_pods(name);
     }
 
     fn release_pods(&self, node: &str) {
-        self.context.cache.pods_on(node).iter().for_each(|pod| self.runtime.release(&pod.object));
+        let Some(host) = self.joined(node) else { return };
+        self.context.cache.pods_on(node).iter().for_each(|pod| host.runtime.release(&pod.object));
     }
 
     /// Nothing for a node that is cut off: its pods run on, but it neither acts on changes nor reports.
@@ -142,7 +181,7 @@ impl Agent {
         self.joined(name).filter(|_| !self.is_cut_off(name))
     }
 
-    fn joined(&self, name: &str) -> Option<Arc<Host>> {
+    pub(crate) fn joined(&self, name: &str) -> Option<Arc<Host>> {
         self.hosts.read().get(name).cloned()
     }
 
@@ -173,10 +212,9 @@ impl Agent {
 
     fn hear_of_node(&self, change: &Change) {
         let node = &change.object;
-        match subnet_of(node) {
-            Some(Subnet(number)) if change.deleted => self.subnets.lock().release(number),
-            Some(Subnet(number)) => self.subnets.lock().reserve(number),
-            None => {}
+        match change.deleted {
+            true => self.subnets.lock().release(&cidr_of(node)),
+            false => self.subnets.lock().reserve(&cidr_of(node)),
         }
         let Some(host) = self.joined(node.name()).filter(|host| host.node_uid == node.meta.uid) else { return };
         let is_cordoned = |node: &Object| node.view::<NodeState>().spec.unschedulable;
@@ -201,7 +239,11 @@ impl Agent {
         // The room is freed here and not in the queue, as the scheduler may fill it with its very next write.
         if has_ended && host.residents.lock().remove(&pod.meta().uid) {
             host.residents.lock().wake_cramped(&self.pods);
-            self.runtime.release(&pod.object);
+        }
+        if change.deleted {
+            host.runtime.release(&pod.object);
+        } else if has_ended {
+            host.runtime.finish(&pod.object);
         }
         if !change.deleted {
             self.pods.add(pod.key().clone());
@@ -211,6 +253,6 @@ impl Agent {
     }
 }
 
-fn subnet_of(node: &Object) -> Option<Subnet> {
-    Subnet::of_cidr(&node.view::<NodeReport>().spec.pod_cidr)
+fn cidr_of(node: &Object) -> Text {
+    node.view::<NodeReport>().spec.pod_cidr.clone()
 }

@@ -1,10 +1,11 @@
-//! The problem detector of every node. It looks at a node only when its faults or the monitors change.
+//! The problem detector of every node. It looks at a node only when its faults, its logs or the monitors change.
 
 mod metrics;
 mod review;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use coracle_api::{Pattern, Result};
 use coracle_model::faults::NodeFault;
@@ -123,9 +124,12 @@ pub async fn inspect(agent: Arc<Agent>, name: Text) -> Result<Next> {
     };
     let (monitors, fault, now) = (detector.monitors(), context.cache.get::<NodeFault>("", &name), context.world.now());
     let (lines, read) = fault.as_ref().map_or((&[][..], 0), |it| (&it.spec.lines[..], it.status.last_line_read));
-    let mut review = Review::resume(&monitors, &node, read > 0);
+    let own_lines = host.runtime.follow(&name, &Vec::from_iter(monitors.0.iter().filter_map(|(it, _)| it.log())));
+    let own_read = host.last_line_read.load(Ordering::Relaxed);
+    let mut review = Review::resume(&monitors, &node, read > 0 || own_read > 0);
     review.read_lines(lines, read);
-    let repeats = run_plugins(&agent, &host, fault.as_ref(), &mut review, now);
+    review.read_lines(&own_lines, own_read);
+    let repeats = run_plugins(&host, fault.as_ref(), &mut review, now);
 
     // Setting a condition may be repeated, so it comes before the lines are marked as read. Their events may not.
     let changed: Vec<_> = review.changed(&node).collect();
@@ -141,19 +145,14 @@ pub async fn inspect(agent: Arc<Agent>, name: Text) -> Result<Next> {
     if let Some((fault, last)) = fault.as_ref().zip(lines.last()).filter(|(_, last)| last.number > read) {
         context.client.edit_status(&fault.object, |fault| fault.at("status").set("lastLineRead", last.number)).await?;
     }
+    host.last_line_read.store(own_lines.last().map_or(own_read, |line| line.number), Ordering::Relaxed);
     detector.tell(context, &node.object, review.incidents);
     let next = repeats.values().min().copied();
     *host.repeats.lock() = repeats;
     Ok(next.into())
 }
 
-fn run_plugins(
-    agent: &Agent,
-    host: &Host,
-    fault: Option<&Typed<NodeFault>>,
-    review: &mut Review,
-    now: Timestamp,
-) -> Repeats {
+fn run_plugins(host: &Host, fault: Option<&Typed<NodeFault>>, review: &mut Review, now: Timestamp) -> Repeats {
     let (known, mut repeats) = (host.repeats.lock().clone(), Repeats::new());
     for (monitor, _) in review.monitors.0.iter().filter(|(monitor, _)| monitor.log().is_none()) {
         let run = |rule: &Rule| {
@@ -166,7 +165,7 @@ fn run_plugins(
                 timeout: rule.timeout().unwrap_or(monitor.timeout()),
                 staged: staged.find(|staged| monitors::names_program(&staged.plugin, &rule.path)),
             };
-            let mut verdict = agent.runtime.check(&check);
+            let mut verdict = host.runtime.check(&check);
             let output = verdict.output.trim();
             verdict.output = output[..output.floor_char_boundary(monitor.max_output_bytes())].into();
             verdict

@@ -18,7 +18,7 @@ use coracle_scheduler::storage::{
     ATTACHMENTS, Attachment, CLAIMS, CLASSES, CSI_DRIVERS, CSI_NODES, Claim, Driver, Links, NodeDrivers,
     SimulatedDriver, VOLUMES, Volume,
 };
-pub use mounting::{AWAITED, Mounting, mount};
+pub use mounting::{AWAITED, ClaimedVolume, Hitch, Mounting, mount};
 use operations::{Attempts, Operations};
 use parking_lot::Mutex;
 

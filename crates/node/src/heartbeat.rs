@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::host::Host;
+use crate::runtime::NodeImage;
 use crate::{Agent, mirror_pods, pressure, registration};
 
 const LEASE_NAMESPACE: &str = "kube-node-lease";
@@ -69,6 +70,7 @@ struct Status {
     capacity: Amounts,
     allocatable: Amounts,
     conditions: Vec<Condition>,
+    images: Vec<NodeImage>,
 }
 
 #[derive(Default, Deserialize)]
@@ -103,7 +105,7 @@ pub async fn beat(agent: Arc<Agent>, name: Text) -> Result<Next> {
         return Ok(Next::OnChange);
     };
     let now = context.world.now();
-    let lag = i64::from(host.subnet.0 / NODES_IN_STEP);
+    let lag = i64::from(host.subnet.number / NODES_IN_STEP);
     let due = Timestamp::from_second(now.as_second() - (now.as_second() - lag).rem_euclid(BEAT_SECONDS)).unwrap_or(now);
     renew_lease(context, &host, due, now).await?;
     let is_short = pressure::is_short(&host);
@@ -143,7 +145,7 @@ async fn renew_lease(context: &Context, host: &Host, due: Timestamp, now: Timest
 }
 
 async fn post_status(agent: &Agent, host: &Host, node: &Typed<NodeReport>, now: Timestamp) -> Result<()> {
-    let Status { capacity, allocatable, conditions } = &node.status;
+    let Status { capacity, allocatable, conditions, images } = &node.status;
     let mut statements = HEALTHY;
     if host.pressure.lock().holds(now) {
         statements[0] = SHORT_OF_MEMORY;
@@ -155,7 +157,9 @@ async fn post_status(agent: &Agent, host: &Host, node: &Typed<NodeReport>, now: 
             .is_some_and(|then| now < time::after_seconds(then, STATUS_SECONDS))
     };
     let amounts = |capacity: &Amounts| [&host.capacity, &host.allocatable].map(|own| with_advertised(own, capacity));
-    if statements.iter().all(is_fresh) && amounts(capacity).each_ref() == [capacity, allocatable] {
+    let present = host.runtime.images();
+    let has_new_images = !present.is_empty() && present != *images;
+    if statements.iter().all(is_fresh) && !has_new_images && amounts(capacity).each_ref() == [capacity, allocatable] {
         return Ok(());
     }
     let report = |node: &mut Value| {
@@ -164,6 +168,7 @@ async fn post_status(agent: &Agent, host: &Host, node: &Typed<NodeReport>, now: 
         status.set("capacity", json!(capacity));
         status.set("allocatable", json!(allocatable));
         report_conditions(status, statements, now);
+        registration::report_runtime(status, &*host.runtime);
         agent.detector.monitors().report(status, now);
     };
     agent.context.client.edit_status(&node.object, report).await?;

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
+use std::sync::atomic::AtomicI64;
+use std::sync::{Arc, LazyLock};
 
 use coracle_model::fleet::{Machine, Role};
 use coracle_model::{Key, Quantity, QuantityFormat, Text};
@@ -12,13 +14,17 @@ use rustc_hash::FxHashMap;
 
 use crate::detector::Repeats;
 use crate::network::{Pool, Subnet};
-use crate::pod::Notes;
+use crate::pod::{Notes, Workload};
 use crate::pressure::Pressure;
+use crate::{Runtime, Simulated};
+
+static MIRRORS: LazyLock<Simulated> = LazyLock::new(Simulated::default);
 
 pub struct Host {
     pub name: Text,
     pub node_uid: Text,
     pub subnet: Subnet,
+    pub runtime: Arc<dyn Runtime>,
     pub role: Role,
     pub capacity: BTreeMap<Text, Quantity>,
     pub allocatable: BTreeMap<Text, Quantity>,
@@ -26,10 +32,19 @@ pub struct Host {
     pub residents: Mutex<Residents>,
     pub pressure: Mutex<Pressure>,
     pub repeats: Mutex<Repeats>,
+    /// The number of the last line that the problem detector has had from the runtime.
+    pub last_line_read: AtomicI64,
 }
 
 impl Host {
-    pub fn new(name: Text, node_uid: Text, subnet: Subnet, machine: &Machine, events: &Recorder) -> Self {
+    pub fn new(
+        name: Text,
+        node_uid: Text,
+        subnet: Subnet,
+        runtime: Arc<dyn Runtime>,
+        machine: &Machine,
+        events: &Recorder,
+    ) -> Self {
         let residents = Residents {
             subnet,
             by_uid: FxHashMap::default(),
@@ -43,13 +58,25 @@ impl Host {
             name,
             node_uid,
             subnet,
+            runtime,
             role: machine.role,
             capacity: machine.capacity(),
             allocatable: machine.allocatable(),
             residents: Mutex::new(residents),
             pressure: Mutex::default(),
             repeats: Mutex::default(),
+            last_line_read: AtomicI64::default(),
         }
+    }
+
+    /// A mirror pod stands for a part of this process, so nothing is run for it.
+    pub fn runtime_for(&self, pod: &Workload) -> &dyn Runtime {
+        if pod.mirrored_uid().is_some() { &*MIRRORS } else { &*self.runtime }
+    }
+
+    pub fn memory_in_use(&self) -> Quantity {
+        let noted = || self.residents.lock().memory_in_use.try_into().unwrap_or(i64::MAX);
+        self.runtime.memory_in_use(&self.name).unwrap_or_else(|| Quantity::new(noted(), QuantityFormat::Binary))
     }
 }
 
@@ -86,10 +113,6 @@ impl Resident {
 impl Residents {
     pub fn usage(&self) -> &Usage {
         &self.usage
-    }
-
-    pub fn memory_in_use(&self) -> Quantity {
-        Quantity::new(self.memory_in_use.try_into().unwrap_or(i64::MAX), QuantityFormat::Binary)
     }
 
     pub fn note_memory(&mut self, uid: &str, bytes: i64) {

@@ -1,6 +1,6 @@
 //! The node agent, which does for each node what a kubelet does, and the simulated runtime.
 //!
-//! One [`Agent`] serves every node of one [`Runtime`], with one queue of nodes and one of pods. All that it must
+//! One [`Agent`] serves every node, each on its own [`Runtime`], with one queue of nodes and one of pods. All that it must
 //! remember is in the status of Nodes and Pods, so a new process carries on where the last one stopped. Only its
 //! back-offs start over.
 

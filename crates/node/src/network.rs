@@ -1,38 +1,63 @@
 //! The addresses of nodes and pods. Each is handed out in turn, so that none is used again soon after its release.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::ops::Range;
 
-/// Clear of the Services' 10.96.0.0/12.
-const FIRST_NODE: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 0);
-const FIRST_POD: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 0);
-const SUBNETS: Range<u32> = 0..1 << 15;
-/// The last bytes that a node or a pod may have.
+/// The last bytes that a pod may have.
 const HOSTS: Range<u32> = 2..255;
+/// This many nodes have their own addresses in one /24.
+const NODES_IN_A_ROW: u32 = 253;
+
+/// Where the nodes of a runtime have their addresses, and the /24s of their pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AddressPlan {
+    pub first_node: Ipv4Addr,
+    pub first_pod_range: Ipv4Addr,
+    pub nodes: u32,
+}
 
 /// One node's /24 for pods, which decides the node's own address too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Subnet(pub u32);
+pub struct Subnet {
+    plan: AddressPlan,
+    /// Its place in the plan.
+    pub number: u32,
+}
 
-impl Subnet {
-    /// Nothing for a range outside those that are handed out here.
-    pub fn of_cidr(cidr: &str) -> Option<Self> {
-        let first: Ipv4Addr = cidr.split_once('/')?.0.parse().ok()?;
-        Some(first.to_bits().checked_sub(FIRST_POD.to_bits())? >> 8).filter(|it| SUBNETS.contains(it)).map(Self)
+/// Which of all /24s a CIDR starts in.
+fn block_of(cidr: &str) -> Option<u32> {
+    Some(cidr.split_once('/')?.0.parse::<Ipv4Addr>().ok()?.to_bits() >> 8)
+}
+
+impl AddressPlan {
+    fn blocks(self) -> Range<u32> {
+        let first = self.first_pod_range.to_bits() >> 8;
+        first..first + self.nodes
     }
 
+    fn subnet(self, block: u32) -> Option<Subnet> {
+        self.blocks().contains(&block).then(|| Subnet { plan: self, number: block - self.blocks().start })
+    }
+
+    /// Nothing for a range outside the plan.
+    pub(crate) fn subnet_of(self, cidr: &str) -> Option<Subnet> {
+        self.subnet(block_of(cidr)?)
+    }
+}
+
+impl Subnet {
     pub fn cidr(self) -> String {
         format!("{}/24", self.pod_address(0))
     }
 
     pub fn node_address(self) -> Ipv4Addr {
-        let width = HOSTS.end - HOSTS.start;
-        Ipv4Addr::from_bits(FIRST_NODE.to_bits() + ((self.0 / width) << 8) + HOSTS.start + self.0 % width)
+        let (row, place) = (self.number / NODES_IN_A_ROW, self.number % NODES_IN_A_ROW);
+        Ipv4Addr::from_bits(self.plan.first_node.to_bits() + (row << 8) + place)
     }
 
     pub fn pod_address(self, host: u32) -> Ipv4Addr {
-        Ipv4Addr::from_bits(FIRST_POD.to_bits() + (self.0 << 8) + host)
+        Ipv4Addr::from_bits(self.plan.first_pod_range.to_bits() + (self.number << 8) + host)
     }
 
     /// The inverse of [`Self::pod_address`].
@@ -41,26 +66,52 @@ impl Subnet {
     }
 }
 
+/// The first free one of `numbers`, from `next` on and then from their start.
+fn claim_in_turn(taken: &mut BTreeSet<u32>, numbers: Range<u32>, next: &mut u32) -> Option<u32> {
+    let number = (*next..numbers.end).chain(numbers.start..*next).find(|&number| taken.insert(number))?;
+    *next = number + 1;
+    Some(number)
+}
+
+/// The pod ranges that nodes have, in whichever plan.
+#[derive(Default)]
+pub struct Subnets {
+    taken: BTreeSet<u32>,
+    /// By the first block of each plan.
+    next: BTreeMap<u32, u32>,
+}
+
+impl Subnets {
+    pub fn claim(&mut self, plan: AddressPlan) -> Option<Subnet> {
+        let blocks = plan.blocks();
+        let next = self.next.entry(blocks.start).or_insert(blocks.start);
+        plan.subnet(claim_in_turn(&mut self.taken, blocks, next)?)
+    }
+
+    pub fn reserve(&mut self, cidr: &str) {
+        self.taken.extend(block_of(cidr));
+    }
+
+    pub fn release(&mut self, cidr: &str) {
+        if let Some(block) = block_of(cidr) {
+            self.taken.remove(&block);
+        }
+    }
+}
+
+/// The last bytes of the addresses that one node's pods have.
 pub struct Pool {
-    numbers: Range<u32>,
     taken: BTreeSet<u32>,
     next: u32,
 }
 
 impl Pool {
-    pub fn of_subnets() -> Self {
-        Self { next: SUBNETS.start, numbers: SUBNETS, taken: BTreeSet::new() }
-    }
-
     pub fn of_hosts() -> Self {
-        Self { next: HOSTS.start, numbers: HOSTS, taken: BTreeSet::new() }
+        Self { next: HOSTS.start, taken: BTreeSet::new() }
     }
 
     pub fn claim(&mut self) -> Option<u32> {
-        let mut in_turn = (self.next..self.numbers.end).chain(self.numbers.start..self.next);
-        let number = in_turn.find(|&number| self.taken.insert(number))?;
-        self.next = number + 1;
-        Some(number)
+        claim_in_turn(&mut self.taken, HOSTS, &mut self.next)
     }
 
     pub fn reserve(&mut self, number: u32) {
@@ -75,6 +126,7 @@ impl Pool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::simulated::ADDRESSES;
 
     #[test]
     fn a_released_number_comes_round_last() {
@@ -87,8 +139,18 @@ mod tests {
 
     #[test]
     fn a_subnet_is_read_back_from_its_cidr() {
-        assert_eq!((Subnet(300).cidr(), Subnet(300).node_address()), ("10.129.44.0/24".into(), [10, 0, 1, 49].into()));
-        assert_eq!(Subnet::of_cidr("10.129.44.0/24"), Some(Subnet(300)));
-        assert_eq!(["10.1.0.0/24", "192.168.0.0/24", "fd00::/64"].map(Subnet::of_cidr), [None; 3]);
+        let subnet = ADDRESSES.subnet_of("10.129.44.0/24").unwrap();
+        assert_eq!((subnet.number, subnet.cidr()), (300, "10.129.44.0/24".into()));
+        assert_eq!(subnet.node_address(), Ipv4Addr::new(10, 0, 1, 49));
+        assert_eq!(["10.1.0.0/24", "192.168.0.0/24", "fd00::/64"].map(|cidr| ADDRESSES.subnet_of(cidr)), [None; 3]);
+    }
+
+    #[test]
+    fn each_plan_hands_out_its_own_subnets_until_it_has_none() {
+        let small = AddressPlan { first_node: [10, 9, 1, 1].into(), first_pod_range: [10, 9, 2, 0].into(), nodes: 2 };
+        let mut subnets = Subnets::default();
+        subnets.reserve("10.9.2.0/24");
+        let claims = [small, ADDRESSES, small].map(|plan| subnets.claim(plan).map(Subnet::cidr).unwrap_or_default());
+        assert_eq!(claims, ["10.9.3.0/24", "10.128.0.0/24", ""]);
     }
 }

@@ -24,7 +24,7 @@ use coracle_reconcile::Next;
 use coracle_scheduler::{Node, Pod, Resources, Shortage};
 use lifecycle::Pass;
 pub use notes::Notes;
-pub use preparation::{IMAGE_BACK_OFF, IMAGE_FAILURE};
+pub use preparation::{CREATING, IMAGE_BACK_OFF, IMAGE_FAILURE};
 use serde_json::Value;
 pub use status::{ContainerStatus, Exit, State, Status};
 pub use workload::{Container, ContainerKind, Requirements, Workload};
@@ -77,24 +77,28 @@ async fn advance(agent: &Agent, host: &Host, object: &Arc<Object>) -> Result<Nex
         Admission::Rejected(rejection) => return reject(agent, host, object, &rejection, now).await,
     };
     let (mut effects, known) = (Effects::default(), host.residents.lock().notes_of(&object.meta.uid));
-    let mut notes = Notes::default();
+    let (mut notes, runtime) = (Notes::default(), host.runtime_for(&workload));
+    let had_sandbox = !workload.status.pod_ip.is_empty();
+    let has_lost_sandbox = had_sandbox && runtime.has_lost(object);
     // A pod gets its address with its sandbox, which comes after its volumes.
-    let has_sandbox = !workload.status.pod_ip.is_empty()
-        || !object.meta.is_terminating() && {
-            let Mounting { is_pending, mut failures, next_look } = references::mount_claims(agent, object, &workload);
+    let has_sandbox = had_sandbox && !has_lost_sandbox
+        || !had_sandbox && !object.meta.is_terminating() && {
+            let Mounting { is_pending, mut failures, next_look } =
+                references::mount_claims(agent, runtime, object, &workload);
             next_look.into_iter().for_each(|time| effects.wake_at(time));
             failures.extend(references::mount_failures(agent, &object.key, &workload));
             notes.mount_failures = tell_of_mounts(failures, &known, now, &mut effects);
-            notes.mount_failures.is_none() && !is_pending
+            notes.mount_failures.is_none() && !is_pending && address.is_some_and(|it| runtime.prepare(object, it))
         };
     let postponement = resize::allocate(agent, host, object, &workload);
     let pod_ip = address.filter(|_| has_sandbox);
-    let pass = Pass { agent, object, pod: &workload, pod_ip, now, notes: &known, postponement };
+    let pass =
+        Pass { agent, runtime, object, pod: &workload, pod_ip, has_lost_sandbox, now, notes: &known, postponement };
     let status = pass.status(host.subnet.node_address(), &mut notes, &mut effects);
     if status != workload.status {
         write_status(agent, object, |pod| status.write_into(pod)).await?;
     }
-    let usage: Usage = agent.usage_in(object, &workload, &status).into_iter().map(|(_, usage)| usage).sum();
+    let usage: Usage = agent.usage_in(host, object, &workload, &status).into_iter().map(|(_, usage)| usage).sum();
     host.residents.lock().note_memory(&object.meta.uid, usage.memory.units());
     if notes != known {
         host.residents.lock().keep_notes(&object.meta.uid, notes);
@@ -126,7 +130,7 @@ fn tell_of_mounts(
 }
 
 /// How a kubelet's messages name a pod.
-fn label(pod: &Object) -> String {
+pub fn label(pod: &Object) -> String {
     format!("{}_{}({})", pod.name(), pod.namespace(), pod.meta.uid)
 }
 

@@ -38,7 +38,7 @@ impl Pressure {
 }
 
 pub fn is_short(host: &Host) -> bool {
-    let used = host.residents.lock().memory_in_use();
+    let used = host.memory_in_use();
     host.allocatable.get(Resources::MEMORY).is_some_and(|allocatable| used > *allocatable)
 }
 
@@ -51,7 +51,7 @@ pub fn turns_away(object: &Object, pod: &Pod) -> bool {
 /// Marks the pod that goes first, which its next pass then stops. Returns whether a pod is on its way out.
 pub async fn relieve(agent: &Agent, host: &Host, node: &Arc<Object>, now: Timestamp) -> Result<bool> {
     let pods = agent.context.cache.pods_on(&host.name).into_iter().filter(|pod| !pod.phase.is_finished());
-    let tenants: Vec<_> = pods.map(|pod| Tenant::of(agent, pod.object)).collect();
+    let tenants: Vec<_> = pods.map(|pod| Tenant::of(agent, host, pod.object)).collect();
     if tenants.iter().any(|tenant| tenant.workload.is_evicted()) {
         return Ok(true);
     }
@@ -86,9 +86,9 @@ struct Tenant {
 }
 
 impl Tenant {
-    fn of(agent: &Agent, object: Arc<Object>) -> Self {
+    fn of(agent: &Agent, host: &Host, object: Arc<Object>) -> Self {
         let workload: Workload = object.parse();
-        let usage = agent.usage_in(&object, &workload, &workload.status).into_iter();
+        let usage = agent.usage_in(host, &object, &workload, &workload.status).into_iter();
         let memory = usage.map(|(name, usage)| (name, usage.memory)).collect();
         Self { pod: Pod::from_object(&object), object, workload, memory }
     }
@@ -109,7 +109,7 @@ impl Tenant {
         let [capacity, allocatable] =
             [&host.capacity, &host.allocatable].map(|it| it.get(Resources::MEMORY).copied().unwrap_or_default());
         let threshold = bytes(capacity - allocatable);
-        let available = bytes(capacity - host.residents.lock().memory_in_use());
+        let available = bytes(capacity - host.memory_in_use());
         let mut message =
             format!("The node was low on resource: memory. Threshold quantity: {threshold}, available: {available}. ");
         for (_, container) in self.workload.containers() {

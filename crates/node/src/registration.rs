@@ -10,22 +10,22 @@ use coracle_reconcile::Recorder;
 use coracle_scheduler::Node;
 use serde_json::{Value, json};
 
-use crate::heartbeat;
 use crate::network::Subnet;
 use crate::runtime::Identity;
+use crate::{Runtime, heartbeat};
 
 pub const KUBERNETES_VERSION: &str = "v1.34.3";
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
-pub fn manifest(name: &str, spec: &InstanceSpec, identity: &Identity, subnet: Subnet, world: &World) -> Value {
-    let machine = &spec.machine;
+pub fn manifest(name: &str, spec: &InstanceSpec, runtime: &dyn Runtime, subnet: Subnet, world: &World) -> Value {
+    let (machine, identity) = (&spec.machine, runtime.identity());
     let mut chance = world.chance(&spec.provider_id);
     let (system_uuid, boot_id) = (chance.uid(), chance.uid());
     let mut node = json!({
         "apiVersion": "v1", "kind": "Node",
         "metadata": {
             "name": name,
-            "labels": labels(name, spec, identity),
+            "labels": labels(name, spec, Some(identity)),
             "annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
         },
         "spec": {"providerID": spec.provider_id, "podCIDR": subnet.cidr(), "taints": taints(machine)},
@@ -36,18 +36,34 @@ pub fn manifest(name: &str, spec: &InstanceSpec, identity: &Identity, subnet: Su
             "daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}},
             "nodeInfo": {
                 "machineID": system_uuid.replace('-', ""), "systemUUID": system_uuid, "bootID": boot_id,
-                "operatingSystem": "linux", "architecture": machine.architecture(),
-                "osImage": identity.os_image, "kernelVersion": identity.kernel_version,
-                "containerRuntimeVersion": identity.version, "kubeletVersion": KUBERNETES_VERSION,
+                "operatingSystem": "linux", "architecture": architecture(machine, Some(identity)),
             },
         },
     });
     heartbeat::report_conditions(node.at("status"), heartbeat::HEALTHY, world.now());
+    report_runtime(node.at("status"), runtime);
     node
 }
 
+/// Sets what may change in a Node's `status` as it runs, or from one process to the next.
+pub fn report_runtime(status: &mut Value, runtime: &dyn Runtime) {
+    let (identity, images) = (runtime.identity(), runtime.images());
+    if !images.is_empty() {
+        status.set("images", json!(images));
+    }
+    let info = status.at("nodeInfo");
+    info.set("osImage", identity.os_image.as_str());
+    info.set("kernelVersion", identity.kernel_version.as_str());
+    info.set("containerRuntimeVersion", identity.version.as_str());
+    info.set("kubeletVersion", KUBERNETES_VERSION);
+}
+
+fn architecture(machine: &Machine, identity: Option<&Identity>) -> &'static str {
+    identity.and_then(|identity| identity.architecture).unwrap_or_else(|| machine.architecture())
+}
+
 /// The node that this machine would be once it is ready.
-pub fn foreseen(name: &str, spec: &InstanceSpec, identity: &Identity) -> Node {
+pub fn foreseen(name: &str, spec: &InstanceSpec, identity: Option<&Identity>) -> Node {
     Node {
         name: name.into(),
         labels: labels(name, spec, identity),
@@ -60,14 +76,15 @@ pub fn foreseen(name: &str, spec: &InstanceSpec, identity: &Identity) -> Node {
 fn labels(
     name: &str,
     InstanceSpec { instance_group, zone, machine, .. }: &InstanceSpec,
-    identity: &Identity,
+    identity: Option<&Identity>,
 ) -> Labels {
+    let architecture = architecture(machine, identity);
     let mut labels = vec![
         (Labels::HOSTNAME, name),
         ("kubernetes.io/os", "linux"),
-        ("kubernetes.io/arch", machine.architecture()),
+        ("kubernetes.io/arch", architecture),
         ("beta.kubernetes.io/os", "linux"),
-        ("beta.kubernetes.io/arch", machine.architecture()),
+        ("beta.kubernetes.io/arch", architecture),
         (Labels::ZONE, zone),
         ("topology.kubernetes.io/region", region_of(zone)),
         (GROUP_LABEL, instance_group),
@@ -80,7 +97,8 @@ fn labels(
         Role::Node => &[("node-role.kubernetes.io/node", "")],
         Role::ControlPlane => &[(CONTROL_PLANE, ""), ("node.kubernetes.io/exclude-from-external-load-balancers", "")],
     });
-    let chosen = machine.node_labels.iter().chain(identity.node_labels.iter().map(|(key, value)| (key, value)));
+    let of_runtime = identity.into_iter().flat_map(|identity| &identity.node_labels);
+    let chosen = machine.node_labels.iter().chain(of_runtime.map(|(key, value)| (key, value)));
     labels.into_iter().chain(chosen.map(|(key, value)| (key.as_str(), value.as_str()))).collect()
 }
 

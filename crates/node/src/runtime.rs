@@ -1,24 +1,68 @@
 //! What the agent asks of whatever runs its containers.
 
+mod node;
+mod task;
+
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use coracle_api::Result;
 use coracle_api::nodes::{Entry, Log, LogOptions, Pending, Ports, Session, Usage};
-use coracle_model::faults::StagedCheck;
-use coracle_model::time::Timestamp;
-use coracle_model::{Object, Text};
-use coracle_reconcile::Queue;
+use coracle_model::faults::LogLine;
+use coracle_model::{Object, Quantity};
+use futures_util::future;
+pub use node::{Check, Identity, Joining, NodeImage, Verdict};
+pub(crate) use task::Event;
+pub use task::{Effects, Grace, Launched, Progress, Pull, Report, Resizing, Task, User};
 
-pub use crate::pod::{Container, ContainerKind, Exit, Requirements, Workload};
+pub use crate::disks::{ClaimedVolume, Hitch};
+pub use crate::network::AddressPlan;
+pub use crate::pod::{Container, ContainerKind, Exit, Requirements, Workload, label};
 
 /// The agent decides what should run, and the runtime makes it so.
 ///
 /// No call may block, and each is repeated at will. Slow work, such as a pull, goes on in the background while the
-/// call reports the present state; the runtime has it made again through [`Task::pods`] or [`Effects::wake_at`].
+/// call reports the present state; the runtime has it made again through [`Joining::pods`] or [`Effects::wake_at`].
+///
+/// The defaults suit a runtime that keeps no state.
 pub trait Runtime: Send + Sync + 'static {
     fn identity(&self) -> &Identity;
+
+    /// Makes the node, or takes over the one that an earlier process has left. No call about its pods comes before.
+    fn join(&self, _node: Joining) -> Pending<()> {
+        Box::pin(future::ok(()))
+    }
+
+    /// Finishes and releases those of the node's pods that ended before the agent served it.
+    fn prune(&self, _node: &str) {}
+
+    /// Removes all that is left of the node, which need not have joined.
+    fn leave(&self, _node: &str) -> Pending<()> {
+        Box::pin(future::ok(()))
+    }
+
+    fn images(&self) -> Vec<NodeImage> {
+        Vec::new()
+    }
+
+    /// In all of the node's containers, where that is measured. It is asked at each heartbeat.
+    fn memory_in_use(&self, _node: &str) -> Option<Quantity> {
+        None
+    }
+
+    /// Makes a claim's volume ready for a pod. It comes before [`Self::prepare`].
+    fn mount(&self, volume: &ClaimedVolume) -> std::result::Result<(), Hitch>;
+
+    /// Sees to the pod's other volumes and to its sandbox, and returns whether they are ready. It tells of its failures
+    /// in events, and tries again by itself.
+    fn prepare(&self, _pod: &Arc<Object>, _address: Ipv4Addr) -> bool {
+        true
+    }
+
+    /// Whether the sandbox of a pod that had one is gone, with its containers, as after a reboot.
+    fn has_lost(&self, _pod: &Object) -> bool {
+        false
+    }
 
     /// Sees to the image, as its pull policy says. It comes before each attempt; the agent backs off from a failure.
     fn pull(&self, task: &Task, effects: &mut Effects) -> Pull;
@@ -42,132 +86,18 @@ pub trait Runtime: Send + Sync + 'static {
 
     /// The latest outcome of one of the problem detector's custom plugins.
     ///
-    /// An API object names the program, so it may run inside the node alone, and never on the host.
+    /// An API object names the program, so it may run inside the node alone, and never on the host. A runtime
+    /// that runs it keeps its [`Check::interval`], and tells of each outcome through [`Joining::problems`].
     fn check(&self, check: &Check) -> Verdict;
 
-    /// The pod has finished or is gone: whatever is left of it may go.
+    /// Has the node follow these logs and no others, and returns their latest lines, numbered from 1.
+    fn follow(&self, _node: &str, _logs: &[&str]) -> Vec<LogLine> {
+        Vec::new()
+    }
+
+    /// The pod has finished: all but its logs may go.
+    fn finish(&self, _pod: &Object) {}
+
+    /// The pod or its machine is gone: whatever is left of it is killed and removed.
     fn release(&self, _pod: &Object) {}
-}
-
-/// What a Node says about its runtime.
-pub struct Identity {
-    pub os_image: Text,
-    pub kernel_version: Text,
-    /// Such as `containerd://2.1.4`.
-    pub version: Text,
-    pub node_labels: Vec<(Text, Text)>,
-    pub usage_window: Duration,
-}
-
-/// One attempt to run one container. The pod's UID, the container's name and `attempt` identify it.
-pub struct Task<'a> {
-    pub object: &'a Object,
-    pub pod: &'a Workload,
-    pub pod_ip: Option<Ipv4Addr>,
-    pub container: &'a Container,
-    pub kind: ContainerKind,
-    /// What the node has granted, which is not what the spec asks while a resize is pending.
-    pub resources: &'a Requirements,
-    /// How many came before it.
-    pub attempt: i32,
-    /// As last reported, perhaps by an earlier process.
-    pub running_since: Option<Timestamp>,
-    /// Whether the last report was [`Progress::Unready`].
-    pub was_unready: bool,
-    pub now: Timestamp,
-    /// Adding a pod's key has the agent ask about its containers again.
-    pub pods: &'a Queue,
-}
-
-/// A program that says whether a node has a problem.
-pub struct Check<'a> {
-    pub node: &'a str,
-    pub path: &'a str,
-    pub args: &'a [Text],
-    pub interval: Duration,
-    pub timeout: Duration,
-    /// What a fault says that it gives.
-    pub staged: Option<&'a StagedCheck>,
-}
-
-#[derive(Default)]
-pub struct Verdict {
-    /// 0 for well, 1 for a problem, and any other where that is unknown.
-    pub exit_code: i32,
-    pub output: Text,
-}
-
-pub enum Pull {
-    Present,
-    UnderWay,
-    /// It is absent, and its policy is `Never`.
-    Forbidden,
-    Failed(Text),
-}
-
-pub enum Report {
-    /// It has not started, for a reason such as `ContainerCreating` or `CreateContainerError`.
-    Waiting {
-        reason: Text,
-        message: Text,
-    },
-    Launched {
-        id: Text,
-        image_id: Text,
-        since: Timestamp,
-        progress: Progress,
-    },
-}
-
-pub enum Progress {
-    /// Its startup probe has not passed yet.
-    Starting,
-    Unready,
-    Ready,
-    Exited(Exit),
-}
-
-/// From the first request to stop until the kill.
-#[derive(Clone, Copy)]
-pub struct Grace {
-    pub since: Timestamp,
-    pub deadline: Timestamp,
-}
-
-/// What is to happen once the pod's status is written.
-#[derive(Default)]
-pub struct Effects {
-    pub(crate) events: Vec<Event>,
-    pub(crate) next_look: Option<Timestamp>,
-}
-
-pub(crate) struct Event {
-    pub field_path: String,
-    pub severity: &'static str,
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Effects {
-    pub fn normal(&mut self, task: &Task, reason: &'static str, message: impl Into<String>) {
-        self.record(task, "Normal", reason, message.into());
-    }
-
-    pub fn warning(&mut self, task: &Task, reason: &'static str, message: impl Into<String>) {
-        self.record(task, "Warning", reason, message.into());
-    }
-
-    fn record(&mut self, task: &Task, severity: &'static str, reason: &'static str, message: String) {
-        let field_path = format!("spec.{}{{{}}}", task.kind.list(), task.container.name);
-        self.events.push(Event { field_path, severity, reason, message });
-    }
-
-    pub(crate) fn about_pod(&mut self, severity: &'static str, reason: &'static str, message: impl Into<String>) {
-        self.events.push(Event { field_path: String::new(), severity, reason, message: message.into() });
-    }
-
-    /// Has the agent look at the pod again, no later than this.
-    pub fn wake_at(&mut self, time: Timestamp) {
-        self.next_look = Some(self.next_look.map_or(time, |other| other.min(time)));
-    }
 }

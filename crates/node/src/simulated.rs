@@ -1,5 +1,6 @@
 //! A runtime that runs nothing. It keeps no state either: a container's fate follows from its pod and the time.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,9 +13,16 @@ use coracle_model::{Object, Quantity, QuantityFormat};
 use futures_util::{StreamExt, stream};
 
 use crate::runtime::{
-    Check, ContainerKind, Effects, Exit, Grace, Identity, Progress, Pull, Report, Runtime, Task, Verdict,
+    AddressPlan, Check, ClaimedVolume, ContainerKind, Effects, Exit, Grace, Hitch, Identity, Launched, Progress, Pull,
+    Report, Resizing, Runtime, Task, Verdict,
 };
 
+/// Clear of the Services' 10.96.0.0/12.
+pub(crate) const ADDRESSES: AddressPlan = AddressPlan {
+    first_node: Ipv4Addr::new(10, 0, 0, 2),
+    first_pod_range: Ipv4Addr::new(10, 128, 0, 0),
+    nodes: 1 << 15,
+};
 /// How long a container lasts that is meant to finish or to fail.
 const MOMENT: Duration = Duration::from_secs(2);
 const IDLE_MILLICORES: i64 = 1;
@@ -29,8 +37,10 @@ impl Default for Simulated {
         Self(Identity {
             os_image: "coracle (simulated)".into(),
             kernel_version: "simulated".into(),
+            architecture: None,
             version: concat!("simulated://", env!("CARGO_PKG_VERSION")).into(),
             node_labels: vec![(SIMULATED_LABEL.into(), "true".into())],
+            addresses: ADDRESSES,
             usage_window: Duration::from_secs(1),
         })
     }
@@ -39,6 +49,11 @@ impl Default for Simulated {
 impl Runtime for Simulated {
     fn identity(&self) -> &Identity {
         &self.0
+    }
+
+    fn mount(&self, volume: &ClaimedVolume) -> std::result::Result<(), Hitch> {
+        volume.await_driver()?;
+        volume.simulate()
     }
 
     fn pull(&self, task: &Task, effects: &mut Effects) -> Pull {
@@ -72,7 +87,8 @@ impl Runtime for Simulated {
             Progress::Ready
         };
         let id = format!("simulated://{}-{}-{attempt}", object.meta.uid, container.name).into();
-        Report::Launched { id, image_id: container.full_image(), since, progress }
+        let image_id = container.full_image();
+        Report::Launched(Launched { id, image_id, since, user: None, progress, resizing: Resizing::Done })
     }
 
     fn stop(&self, task: &Task, grace: Grace, effects: &mut Effects) -> Option<Exit> {

@@ -6,6 +6,7 @@ mod faults;
 mod nodes;
 mod pods;
 mod pressure;
+mod reboots;
 mod references;
 mod resizes;
 mod restarts;
@@ -26,6 +27,7 @@ use crate::{Agent, Runtime, Simulated};
 struct Site {
     rig: Rig,
     agent: Arc<Agent>,
+    runtime: Arc<dyn Runtime>,
     spec: InstanceSpec,
 }
 
@@ -47,20 +49,25 @@ impl Site {
         let spec =
             json!({"instanceGroup": "workers", "zone": "us-east-2a", "providerID": "test:///one", "machine": machine});
         let rig = Rig::new(1).await;
-        let site = Self { agent: Agent::start(&rig, runtime), rig, spec: serde_json::from_value(spec).unwrap() };
+        let site = Self {
+            agent: Agent::start(&rig),
+            runtime: Arc::new(runtime),
+            rig,
+            spec: serde_json::from_value(spec).unwrap(),
+        };
         site.join().await;
         site
     }
 
     async fn join(&self) {
-        self.agent.join(&"one".into(), &self.spec).await.unwrap();
+        self.agent.join(&"one".into(), &self.spec, &self.runtime).await.unwrap();
         self.world.settle().await;
     }
 
     /// Hands the node to a new agent, as after a restart of the process.
     async fn restart(&mut self) {
         self.agent.leave("one");
-        self.agent = Agent::start(&self.rig, Simulated::default());
+        self.agent = Agent::start(&self.rig);
         self.join().await;
     }
 

@@ -103,7 +103,8 @@ async fn a_resumed_cluster_drops_what_its_manifest_dropped_and_says_what_it_igno
     let start = async |data| {
         let manifest = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, data: {data}}}");
         let manifests = Manifest::parse("a.yaml", &manifest).unwrap();
-        let settings = Settings { scheduler: false, controllers: false, nodes: Some(5), manifests };
+        let settings =
+            Settings { scheduler: false, controllers: false, nodes: Some(5), manifests, ..Settings::default() };
         Cluster::start(&world, store.clone(), &settings, Surroundings::default()).await.unwrap()
     };
     start("{old: a}").await;

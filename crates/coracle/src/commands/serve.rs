@@ -73,6 +73,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         controllers: !args.disable.contains(&Part::Controllers),
         nodes: args.nodes,
         manifests: manifests.into_iter().flatten().collect(),
+        ..Settings::default()
     };
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
     tokio::runtime::Runtime::new()?.block_on(serve(args, settings))?;

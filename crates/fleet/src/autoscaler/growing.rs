@@ -52,7 +52,7 @@ impl Autoscaler {
     }
 
     fn foresee(&self, roster: &Roster, name: &str, zone: &Text) -> Node {
-        taints::settled(self.provider.foresee(name, &groups::template(&roster.group, zone.clone())))
+        taints::settled(self.providers.foresee(name, &groups::template(&roster.group, zone.clone())))
     }
 
     fn group<'a>(&'a self, roster: &'a Roster, now: Timestamp, settings: &AutoscalerSettings) -> Group<'a> {
@@ -89,7 +89,7 @@ impl Autoscaler {
         let unlaunched = unlaunched
             .map(|(index, zone)| self.foresee(roster, &format!("node {} of {}", index + 1, group.name()), &zone));
         let launched = roster.members.iter().filter_map(|member| {
-            let foresee = || taints::settled(self.provider.foresee(member.name(), &member.instance.spec));
+            let foresee = || taints::settled(self.providers.foresee(member.name(), &member.instance.spec));
             let state = member.node.as_ref().map(|node| state_of(node, member.drain(), now, settings));
             match (state, snapshot.host(member.name())) {
                 (None, _) => boot_deadline(member, settings).filter(|it| is_trusted && now < *it).map(|_| foresee()),

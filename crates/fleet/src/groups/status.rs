@@ -9,28 +9,31 @@ use coracle_reconcile::Context;
 use serde_json::{Value, json};
 
 use super::Member;
+use crate::provider::Shortage;
 
 const CONDITION: &str = "Ready";
 const READY: &str = "Ready";
 const NO_CAPACITY: &str = "NoCapacity";
+const UNAVAILABLE: &str = "ProviderUnavailable";
 
 /// Why the group, as its spec is now, cannot launch the instances that it lacks.
 pub fn shortage_of(group: &Typed<InstanceGroup>) -> Option<&Text> {
     let is_current = group.status.observed_generation == group.meta().generation;
     let condition = Condition::find(&group.status.conditions, CONDITION)?;
-    (is_current && condition.reason == NO_CAPACITY).then_some(&condition.message)
+    (is_current && [NO_CAPACITY, UNAVAILABLE].contains(&condition.reason.as_str())).then_some(&condition.message)
 }
 
 pub async fn report(
     context: &Context,
     group: &Typed<InstanceGroup>,
     members: &[Member],
-    shortage: Option<Text>,
+    shortage: Option<Shortage>,
 ) -> Result<()> {
     let ready = members.iter().filter(|member| member.is_ready() && member.drain().is_none()).count();
     let updated = members.iter().filter(|member| !member.is_obsolete).count();
     let (reason, message) = match shortage {
-        Some(shortage) => (NO_CAPACITY, shortage.into()),
+        Some(shortage @ Shortage::NoCapacity) => (NO_CAPACITY, shortage.message().into()),
+        Some(Shortage::Unavailable(lack)) => (UNAVAILABLE, lack.into()),
         None => progress(members, ready, group.spec.replicas),
     };
     let (known, generation) = (&group.status, group.meta().generation);

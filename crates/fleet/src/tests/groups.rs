@@ -72,7 +72,7 @@ async fn a_fleet_that_starts_on_a_settled_cluster_writes_nothing() {
     rig.advance(15).await;
     let mut changes = rig.cache.subscribe(&[]);
     while changes.try_recv().is_ok() {}
-    crate::start(&rig);
+    start(&rig);
     rig.world.settle().await;
     assert!(changes.is_empty(), "{:?}", changes.try_recv());
 }
@@ -133,4 +133,16 @@ async fn a_template_whose_machines_never_register_costs_no_node() {
     assert_eq!((state(&rig), workers(&rig).status.ready_replicas), ("Rolling".into(), 2));
     change_workers(&rig, "nodeLabels", Value::Null).await;
     assert_eq!((state(&rig), workers(&rig).status.replicas), ("Ready".into(), 2));
+}
+
+#[tokio::test]
+async fn a_local_group_that_cannot_run_says_what_is_missing_however_small_it_is() {
+    for size in [0, 2] {
+        let rig = fleet(&format!("{{provider: local, minSize: {size}, maxSize: 2}}")).await;
+        let (group, lack) = (workers(&rig), "this machine has no containers");
+        let condition = &group.status.conditions[0];
+        assert_eq!([&condition.reason, &condition.message], ["ProviderUnavailable", lack]);
+        assert_eq!(rig.events(&group.object), [format!("FailedCreate: Error creating: {lack}")]);
+        assert_eq!(group.status.replicas, 0);
+    }
 }

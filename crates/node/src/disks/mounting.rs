@@ -2,14 +2,14 @@
 
 use coracle_model::time::Timestamp;
 use coracle_model::views::{PodState, Typed, View};
-use coracle_model::{Key, Object, Resource};
+use coracle_model::{Key, Object, Resource, Text};
 use coracle_scheduler::storage::{
     ATTACHMENTS, Attachment, CLAIMS, CSI_DRIVERS, CSI_NODES, Claim, Driver, Mount, NodeDrivers, VOLUMES, Volume,
 };
 use coracle_scheduler::{ClaimCause, ClaimProblem};
 
 use super::operations::{Operation, Progress, Request, csi_plugin};
-use crate::Agent;
+use crate::{Agent, Runtime};
 
 /// What a pod may wait for.
 pub const AWAITED: [Resource; 5] = [ATTACHMENTS, CLAIMS, CSI_DRIVERS, CSI_NODES, VOLUMES];
@@ -23,13 +23,13 @@ pub struct Mounting {
 
 /// Why one volume is not mounted: a failure to tell of, and a time to look again.
 #[derive(Default)]
-struct Hitch(Option<String>, Option<Timestamp>);
+pub struct Hitch(Option<String>, Option<Timestamp>);
 
 /// `is_used` says whether a container uses the volume of that name.
-pub fn mount(agent: &Agent, pod: &Object, is_used: impl Fn(&str) -> bool) -> Mounting {
+pub fn mount(agent: &Agent, runtime: &dyn Runtime, pod: &Object, is_used: impl Fn(&str) -> bool) -> Mounting {
     let mut mounting = Mounting::default();
     for mount in Mount::all_of(pod).iter().filter(|mount| is_used(&mount.name)) {
-        if let Err(Hitch(failure, next_look)) = (Look { agent, pod }).mount(mount) {
+        if let Err(Hitch(failure, next_look)) = (Look { agent, runtime, pod }).mount(mount) {
             mounting.is_pending = true;
             mounting.failures.extend(failure);
             mounting.next_look = mounting.next_look.into_iter().chain(next_look).min();
@@ -40,6 +40,7 @@ pub fn mount(agent: &Agent, pod: &Object, is_used: impl Fn(&str) -> bool) -> Mou
 
 struct Look<'a> {
     agent: &'a Agent,
+    runtime: &'a dyn Runtime,
     pod: &'a Object,
 }
 
@@ -61,38 +62,7 @@ impl Look<'_> {
             )
         })?;
         let volume = volume.ok_or_else(Hitch::default)?;
-        let (name, node) = (volume.name(), self.pod.view::<PodState>().node_name.clone());
-        let failure =
-            |step: &str, cause: &str| Some(format!("MountVolume.{step} failed for volume {name:?} : {cause}"));
-        let host =
-            self.agent.context.cache.object(&Resource::NODES.key("", node.clone())).ok_or_else(Hitch::default)?;
-        if let Some(csi) = &volume.spec.csi {
-            let driver = &csi.driver;
-            if self.watch::<Driver>(CSI_DRIVERS.key("", driver.clone())).is_none_or(|driver| driver.attaches()) {
-                // Its controller tells the pod why not.
-                let attachment = self.watch::<Attachment>(ATTACHMENTS.key("", Attachment::name_for(csi, &node)));
-                attachment.filter(Attachment::holds).ok_or_else(Hitch::default)?;
-            }
-            if !self.watch::<NodeDrivers>(CSI_NODES.key("", node)).ok_or_else(Hitch::default)?.has(driver) {
-                let cause = format!("driver name {driver} not found in the list of registered CSI drivers");
-                return Err(Hitch(failure("MountDevice", &cause), None));
-            }
-        }
-        let obstacle = (!volume.reaches(&host.meta.labels)).then(|| "no matching NodeSelectorTerms".to_owned());
-        let step = if obstacle.is_some() { "NodeAffinity check" } else { "SetUp" };
-        let disks = &self.agent.disks;
-        match disks.operations.pursue(Request {
-            operation: Operation::Mount,
-            subject: self.pod,
-            part: name,
-            plugin: volume.spec.csi.as_ref().map_or_else(|| in_tree_plugin(&volume), |csi| csi_plugin(&csi.driver)),
-            sources: &disks.sources_of(&volume),
-            obstacle,
-        }) {
-            Progress::Until(due) => Err(Hitch(None, Some(due))),
-            Progress::Failed { cause, retry, .. } => Err(Hitch(failure(step, &cause), Some(retry))),
-            Progress::Done => Ok(()),
-        }
+        self.runtime.mount(&ClaimedVolume { look: self, volume })
     }
 
     /// Nothing between the binder's last two writes.
@@ -112,6 +82,60 @@ impl Look<'_> {
         self.watch(VOLUMES.key("", name.clone()))
             .map(Some)
             .ok_or_else(|| problem(ClaimCause::VolumeMissing(name.clone())))
+    }
+}
+
+/// The volume that is bound to one of a pod's claims.
+pub struct ClaimedVolume<'a> {
+    look: &'a Look<'a>,
+    volume: Typed<Volume>,
+}
+
+impl ClaimedVolume<'_> {
+    /// `step` is a kubelet's word for it, such as `SetUp`.
+    pub fn failure(&self, step: &str, cause: &str) -> Hitch {
+        Hitch(Some(format!("MountVolume.{step} failed for volume {:?} : {cause}", self.volume.name())), None)
+    }
+
+    fn node(&self) -> Text {
+        self.look.pod.view::<PodState>().node_name.clone()
+    }
+
+    /// Waits until a CSI volume is attached, and its driver has registered on the node.
+    pub fn await_driver(&self) -> Result<(), Hitch> {
+        let (Self { look, volume }, node) = (self, self.node());
+        let Some(csi) = &volume.spec.csi else { return Ok(()) };
+        let driver = &csi.driver;
+        if look.watch::<Driver>(CSI_DRIVERS.key("", driver.clone())).is_none_or(|driver| driver.attaches()) {
+            // Its controller tells the pod why not.
+            let attachment = look.watch::<Attachment>(ATTACHMENTS.key("", Attachment::name_for(csi, &node)));
+            attachment.filter(Attachment::holds).ok_or_else(Hitch::default)?;
+        }
+        if !look.watch::<NodeDrivers>(CSI_NODES.key("", node)).ok_or_else(Hitch::default)?.has(driver) {
+            let cause = format!("driver name {driver} not found in the list of registered CSI drivers");
+            return Err(self.failure("MountDevice", &cause));
+        }
+        Ok(())
+    }
+
+    /// Takes the time, and meets the failure, that annotations ask for.
+    pub(crate) fn simulate(&self) -> Result<(), Hitch> {
+        let Self { look: Look { agent, pod, .. }, volume } = self;
+        let host = agent.context.cache.object(&Resource::NODES.key("", self.node())).ok_or_else(Hitch::default)?;
+        let obstacle = (!volume.reaches(&host.meta.labels)).then(|| "no matching NodeSelectorTerms".to_owned());
+        let step = if obstacle.is_some() { "NodeAffinity check" } else { "SetUp" };
+        match agent.disks.operations.pursue(Request {
+            operation: Operation::Mount,
+            subject: pod,
+            part: volume.name(),
+            plugin: volume.spec.csi.as_ref().map_or_else(|| in_tree_plugin(volume), |csi| csi_plugin(&csi.driver)),
+            sources: &agent.disks.sources_of(volume),
+            obstacle,
+        }) {
+            Progress::Until(due) => Err(Hitch(None, Some(due))),
+            Progress::Failed { cause, retry, .. } => Err(Hitch(self.failure(step, &cause).0, Some(retry))),
+            Progress::Done => Ok(()),
+        }
     }
 }
 

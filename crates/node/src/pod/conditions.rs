@@ -57,7 +57,11 @@ pub fn of(pass: &Pass, phase: Phase, is_initialized: bool, courses: &[Course]) -
     let pending = pass.postponement.as_ref().filter(|_| !phase.is_finished());
     let pending =
         pending.map(|it| (RESIZE_PENDING, Finding { holds: true, reason: it.reason(), message: it.to_string() }));
-    let in_progress = courses.iter().any(Course::awaits_resize).then(|| (RESIZE_IN_PROGRESS, Finding::plain(true)));
+    let resizing = match courses.iter().find_map(|course| course.resize_failure.as_ref()) {
+        Some(cause) => Finding { holds: true, reason: "Error", message: cause.to_string() },
+        None => Finding::plain(true),
+    };
+    let in_progress = courses.iter().any(Course::awaits_resize).then_some((RESIZE_IN_PROGRESS, resizing));
     let own = pending.into_iter().chain(in_progress).chain(OWN.into_iter().zip(findings));
     let own = own.map(|(name, Finding { holds, reason, message })| {
         let status = if holds { "True" } else { "False" };

@@ -1,16 +1,17 @@
 //! One container's course: waiting, running, exited, backing off, and running again.
 
-use coracle_model::time;
+use coracle_model::{Text, time};
 
 use super::lifecycle::Pass;
 use super::notes::{self, ContainerNotes};
 use super::preparation::{self, CREATING};
-use super::status::{ContainerStatus, State};
+use super::status::{ContainerStatus, ContainerUser, State};
 use super::{Container, ContainerKind, Exit, Requirements};
 use crate::pressure;
-use crate::runtime::{Effects, Grace, Progress, Report, Task};
+use crate::runtime::{Effects, Grace, Launched, Progress, Report, Resizing, Task};
 
 const BACKING_OFF: &str = "CrashLoopBackOff";
+const INITIALIZING: &str = "PodInitializing";
 /// A container that has lasted this long is restarted at once, and its back-off starts over.
 const STEADY_SECONDS: i64 = 600;
 
@@ -23,16 +24,18 @@ pub struct Course<'a> {
     pub kind: ContainerKind,
     pub status: ContainerStatus,
     pub notes: ContainerNotes,
+    pub resize_failure: Option<Text>,
+    /// This pass has found that it was stopped for failing a probe.
+    was_unhealthy: bool,
 }
 
 impl<'a> Course<'a> {
     /// It goes on from the stored status.
     pub fn resume(pass: &'a Pass, kind: ContainerKind, container: &'a Container) -> Self {
         let stored = pass.pod.status.of(&container.name);
-        let reason = if pass.pod.spec.init_containers.is_empty() { CREATING } else { "PodInitializing" };
         let mut status = stored.cloned().unwrap_or_else(|| ContainerStatus {
             name: container.name.clone(),
-            state: State::waiting(reason, ""),
+            state: first_state(pass),
             ..ContainerStatus::default()
         });
         if status.container_id.is_empty() {
@@ -44,7 +47,7 @@ impl<'a> Course<'a> {
         }
         let resources = kept.and_then(|kept| kept.resources.as_ref()).unwrap_or(&container.resources);
         let notes = pass.notes.containers.get(&container.name).cloned().unwrap_or_default();
-        Self { pass, container, resources, stored, kind, status, notes }
+        Self { pass, container, resources, stored, kind, status, notes, resize_failure: None, was_unhealthy: false }
     }
 
     pub fn is_running(&self) -> bool {
@@ -53,6 +56,11 @@ impl<'a> Course<'a> {
 
     pub fn has_run(&self) -> bool {
         !self.status.container_id.is_empty()
+    }
+
+    /// It has run in an earlier sandbox, and waits for the init containers to run in the new one.
+    pub fn awaits_its_turn(&self) -> bool {
+        self.has_run() && self.status.state.waiting.as_ref().is_some_and(|waiting| waiting.reason == INITIALIZING)
     }
 
     pub fn exit_code(&self) -> Option<i32> {
@@ -98,7 +106,8 @@ impl<'a> Course<'a> {
         if self.exit_code().is_none() && !self.is_backing_off() {
             self.observe(effects);
         }
-        if self.exit_code().is_some() && !self.is_over() {
+        let is_revived = self.was_unhealthy && self.pass.pod.restarts(self.kind, 1);
+        if self.exit_code().is_some() && (is_revived || !self.is_over()) {
             self.status.last_state = std::mem::take(&mut self.status.state);
             self.back_off(effects);
         }
@@ -126,9 +135,27 @@ impl<'a> Course<'a> {
         });
     }
 
+    /// For when its sandbox has gone.
+    pub fn record_loss(&mut self) {
+        if self.is_running() {
+            self.record(Exit { reason: "Unknown".into(), ..Exit::with_code(255, self.pass.now) });
+        }
+    }
+
+    /// For a new sandbox, in which even an init container that has completed runs again.
+    pub fn start_over(&mut self) {
+        if self.has_run() && (self.kind == ContainerKind::Init || !self.is_over()) {
+            let present = std::mem::replace(&mut self.status.state, first_state(self.pass));
+            if present.terminated.is_some() {
+                self.status.last_state = present;
+            }
+            self.status.ready = false;
+        }
+    }
+
     /// The attempt that runs, or else the next one.
     fn task(&self) -> Task<'a> {
-        let Pass { agent, object, pod, pod_ip, now, .. } = *self.pass;
+        let Pass { object, pod, pod_ip, now, .. } = *self.pass;
         let Self { container, kind, resources, .. } = *self;
         Task {
             object,
@@ -141,7 +168,6 @@ impl<'a> Course<'a> {
             running_since: self.status.state.running.as_ref().and_then(|running| running.started_at),
             was_unready: self.status.is_unready(),
             now,
-            pods: &agent.pods,
         }
     }
 
@@ -161,38 +187,49 @@ impl<'a> Course<'a> {
     }
 
     fn observe(&mut self, effects: &mut Effects) {
-        let (agent, task, known_events) = (self.pass.agent, self.task(), effects.events.len());
+        let (Pass { agent, runtime, .. }, task, known_events) = (self.pass, self.task(), effects.events.len());
         if !self.is_running()
-            && let Some(waiting) = preparation::obstacle(agent, &task, &mut self.notes.failed_pull, effects)
+            && let Some(waiting) = preparation::obstacle(agent, *runtime, &task, &mut self.notes.failed_pull, effects)
         {
             return self.wait(waiting, known_events, effects);
         }
-        match agent.runtime.run(&task, effects) {
+        match runtime.run(&task, effects) {
             Report::Waiting { reason, message } => self.wait(State::waiting(reason, message), known_events, effects),
-            Report::Launched { id, image_id, since, progress } => {
+            Report::Launched(launched) => {
                 if !self.is_running() {
-                    effects.normal(&task, "Created", format!("Created container: {}", self.container.name));
-                    effects.normal(&task, "Started", format!("Started container {}", self.container.name));
+                    announce(&task, &launched.progress, effects);
                     self.status.image = self.container.full_image();
                 }
-                let serves = matches!(self.kind, ContainerKind::Main | ContainerKind::Sidecar);
-                let status = &mut self.status;
-                (status.container_id, status.image_id, status.restart_count) = (id, image_id, task.attempt);
-                if status.resources.as_ref() != Some(self.resources) {
-                    status.resources = Some(self.resources.clone());
-                }
-                status.state = State::running(since);
-                status.started = !matches!(progress, Progress::Starting);
-                status.ready = serves && matches!(progress, Progress::Ready);
-                if let Progress::Exited(exit) = progress {
-                    self.record(exit);
-                }
+                self.take_in(task.attempt, launched);
             }
+        }
+    }
+
+    fn take_in(&mut self, attempt: i32, Launched { id, image_id, since, user, progress, resizing }: Launched) {
+        let serves = matches!(self.kind, ContainerKind::Main | ContainerKind::Sidecar);
+        let has_resources = resizing == Resizing::Done || !self.is_running();
+        let status = &mut self.status;
+        (status.container_id, status.image_id, status.restart_count) = (id, image_id, attempt);
+        if has_resources && status.resources.as_ref() != Some(self.resources) {
+            status.resources = Some(self.resources.clone());
+        }
+        status.user = user.map(|linux| ContainerUser { linux });
+        status.state = State::running(since);
+        status.started = !matches!(progress, Progress::Starting);
+        status.ready = serves && matches!(progress, Progress::Ready);
+        if let Resizing::Failed(cause) = resizing {
+            self.resize_failure = Some(cause);
+        }
+        self.was_unhealthy = matches!(progress, Progress::Unhealthy(_));
+        if let Progress::Exited(exit) | Progress::Unhealthy(exit) = progress {
+            self.record(exit);
         }
     }
 
     /// Finding what the last look found is no news, so the events after `known_events` are then dropped.
     fn wait(&mut self, waiting: State, known_events: usize, effects: &mut Effects) {
+        let is_first_creation = !self.has_run() && waiting == State::waiting(CREATING, "");
+        let waiting = if is_first_creation { first_state(self.pass) } else { waiting };
         if self.status.state == waiting {
             effects.events.truncate(known_events);
         }
@@ -200,7 +237,7 @@ impl<'a> Course<'a> {
     }
 
     fn halt(&mut self, cause: &str, effects: &mut Effects) {
-        let (task, Pass { agent, object, pod, now, .. }) = (self.task(), self.pass);
+        let (task, Pass { runtime, object, pod, now, .. }) = (self.task(), self.pass);
         let since = *self.notes.asked_to_stop.get_or_insert_with(|| {
             effects.normal(&task, "Killing", cause);
             *now
@@ -210,7 +247,7 @@ impl<'a> Course<'a> {
             true => time::after_seconds(since, pressure::GRACE_SECONDS),
             false => object.meta.deletion_timestamp.unwrap_or_else(after_grace),
         };
-        if let Some(exit) = agent.runtime.stop(&task, Grace { since, deadline }, effects) {
+        if let Some(exit) = runtime.stop(&task, Grace { since, deadline }, effects) {
             self.record(exit);
         }
     }
@@ -255,5 +292,20 @@ impl<'a> Course<'a> {
                 self.observe(effects);
             }
         }
+    }
+}
+
+/// How a container waits for its first start in a sandbox.
+fn first_state(pass: &Pass) -> State {
+    State::waiting(if pass.pod.spec.init_containers.is_empty() { CREATING } else { INITIALIZING }, "")
+}
+
+fn announce(task: &Task, progress: &Progress, effects: &mut Effects) {
+    effects.normal(task, "Created", format!("Created container: {}", task.container.name));
+    match progress {
+        Progress::Exited(exit) if exit.reason == Exit::START_ERROR => {
+            effects.warning(task, "Failed", format!("Error: {}", exit.message));
+        }
+        _ => effects.normal(task, "Started", format!("Started container {}", task.container.name)),
     }
 }

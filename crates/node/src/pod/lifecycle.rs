@@ -11,18 +11,21 @@ use super::notes::{ContainerNotes, Notes};
 use super::resize::{self, Postponement};
 use super::status::Status;
 use super::{ContainerKind, Workload, conditions};
-use crate::Agent;
 use crate::runtime::Effects;
+use crate::{Agent, Runtime};
 
 const DEADLINE_REASON: &str = "DeadlineExceeded";
 const DEADLINE_MESSAGE: &str = "Pod was active on the node longer than the specified deadline";
 
 pub struct Pass<'a> {
     pub agent: &'a Agent,
+    pub runtime: &'a dyn Runtime,
     pub object: &'a Object,
     pub pod: &'a Workload,
     /// Absent until the pod has its sandbox.
     pub pod_ip: Option<Ipv4Addr>,
+    /// Its containers have gone with the sandbox that it had. The next pass makes another.
+    pub has_lost_sandbox: bool,
     pub now: Timestamp,
     /// From the pass before.
     pub notes: &'a Notes,
@@ -38,6 +41,13 @@ impl Pass<'_> {
         let is_overdue = self.is_overdue(start_time, effects);
         let is_doomed = is_overdue || self.pod.is_evicted();
         let is_cut_short = is_doomed || meta.is_terminating();
+        if self.has_lost_sandbox {
+            courses.iter_mut().for_each(Course::record_loss);
+            if !is_cut_short && !is_decided(&courses) {
+                effects.about_pod("Normal", "SandboxChanged", "Pod sandbox changed, it will be killed and re-created.");
+                courses.iter_mut().for_each(Course::start_over);
+            }
+        }
         if self.pod_ip.is_some() && !is_cut_short && !is_decided(&courses) {
             start_in_order(&mut courses, effects);
         }
@@ -106,7 +116,8 @@ fn main<'a, 'b>(courses: &'a [Course<'b>]) -> impl Iterator<Item = &'a Course<'b
 
 /// Once a main container has run, a sidecar that restarts holds nothing up.
 fn is_initialized(courses: &[Course]) -> bool {
-    main(courses).any(Course::has_run) || !courses.iter().any(Course::holds_up_start)
+    main(courses).any(Course::has_run) && !main(courses).any(Course::awaits_its_turn)
+        || !courses.iter().any(Course::holds_up_start)
 }
 
 /// Whether it is clear how the pod ends: its main containers are over, or an init container has failed for good.
@@ -118,7 +129,7 @@ fn start_in_order(courses: &mut [Course], effects: &mut Effects) {
     let was_initialized = is_initialized(courses);
     let mut is_held_up = false;
     for course in courses {
-        if !is_held_up || course.has_run() || course.kind == ContainerKind::Ephemeral {
+        if !is_held_up || course.has_run() && !course.awaits_its_turn() || course.kind == ContainerKind::Ephemeral {
             course.keep_running(effects);
         }
         is_held_up |= !was_initialized && course.holds_up_start();

@@ -6,8 +6,8 @@ use coracle_model::time;
 use super::notes::{self, FailedPull};
 use super::status::State;
 use super::{image, references};
-use crate::Agent;
 use crate::runtime::{Effects, Pull, Task};
+use crate::{Agent, Runtime};
 
 pub const CREATING: &str = "ContainerCreating";
 pub const IMAGE_FAILURE: &str = "ErrImagePull";
@@ -16,8 +16,14 @@ pub const IMAGE_BACK_OFF: &str = "ImagePullBackOff";
 const FAILURE_SHOWN_SECONDS: i64 = 2;
 
 /// The state that the container waits in, unless it may start.
-pub fn obstacle(agent: &Agent, task: &Task, failed: &mut Option<FailedPull>, effects: &mut Effects) -> Option<State> {
-    image_obstacle(agent, task, failed, effects).or_else(|| {
+pub fn obstacle(
+    agent: &Agent,
+    runtime: &dyn Runtime,
+    task: &Task,
+    failed: &mut Option<FailedPull>,
+    effects: &mut Effects,
+) -> Option<State> {
+    image_obstacle(runtime, task, failed, effects).or_else(|| {
         let problem = references::environment_failure(agent, &task.object.key, task.container);
         let problem = problem.or_else(|| root_failure(task))?;
         effects.warning(task, "Failed", format!("Error: {problem}"));
@@ -25,7 +31,12 @@ pub fn obstacle(agent: &Agent, task: &Task, failed: &mut Option<FailedPull>, eff
     })
 }
 
-fn image_obstacle(agent: &Agent, task: &Task, failed: &mut Option<FailedPull>, effects: &mut Effects) -> Option<State> {
+fn image_obstacle(
+    runtime: &dyn Runtime,
+    task: &Task,
+    failed: &mut Option<FailedPull>,
+    effects: &mut Effects,
+) -> Option<State> {
     let image = &task.container.image;
     let fail = |effects: &mut Effects, reason: &'static str, message: Text| {
         effects.warning(task, "Failed", format!("Error: {reason}"));
@@ -51,7 +62,7 @@ fn image_obstacle(agent: &Agent, task: &Task, failed: &mut Option<FailedPull>, e
             return fail(effects, IMAGE_BACK_OFF, format!("{message}: {IMAGE_FAILURE}: {cause}").into());
         }
     }
-    match agent.runtime.pull(task, effects) {
+    match runtime.pull(task, effects) {
         Pull::Present => {
             *failed = None;
             None

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{Container, Workload};
-use crate::Agent;
 use crate::disks::{self, Mounting};
+use crate::{Agent, Runtime};
 
 /// Nearly every pod mounts it. It comes with its namespace, and never in a cluster that has no certificates.
 const ROOT_CA: &str = "kube-root-ca.crt";
@@ -78,12 +78,12 @@ pub fn mount_failures(agent: &Agent, key: &Key, pod: &Workload) -> Vec<String> {
     pod.spec.volumes.iter().filter_map(failure).collect()
 }
 
-pub fn mount_claims(agent: &Agent, object: &Object, pod: &Workload) -> Mounting {
+pub fn mount_claims(agent: &Agent, runtime: &dyn Runtime, object: &Object, pod: &Workload) -> Mounting {
     if pod.spec.volumes.iter().all(|volume| volume.persistent_volume_claim.is_none()) {
         return Mounting::default();
     }
     let uses = || pod.containers().flat_map(|(_, it)| it.volume_mounts.iter().chain(&it.volume_devices));
-    disks::mount(agent, object, |name| uses().any(|used| used.name == name))
+    disks::mount(agent, runtime, object, |name| uses().any(|used| used.name == name))
 }
 
 /// Why the container's environment cannot be made.

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::conditions::{self, Condition};
 use super::workload::{Amounts, Requirements};
+use crate::runtime::User;
 
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -45,6 +46,13 @@ pub struct ContainerStatus {
     pub allocated_resources: Amounts,
     /// What it runs with, or last ran with.
     pub resources: Option<Requirements>,
+    pub user: Option<ContainerUser>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct ContainerUser {
+    pub linux: User,
 }
 
 impl ContainerStatus {
@@ -89,6 +97,9 @@ pub struct Exit {
 }
 
 impl Exit {
+    /// The `reason` where its process could not be started.
+    pub const START_ERROR: &str = "StartError";
+
     pub fn with_code(exit_code: i32, at: Timestamp) -> Self {
         let reason = if exit_code == 0 { "Completed" } else { "Error" };
         Self { exit_code, reason: reason.into(), finished_at: Some(at), ..Self::default() }

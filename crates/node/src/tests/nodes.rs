@@ -21,7 +21,7 @@ async fn a_node_registers_ready_as_the_one_that_was_foreseen() {
     }
     let mut registered = coracle_scheduler::Node::from_object(&node);
     assert_eq!(registered.taints.pop().unwrap().key, "node.kubernetes.io/not-ready");
-    assert_eq!(registered, site.agent.foresee("one", &site.spec));
+    assert_eq!(registered, Agent::foresee("one", &site.spec, Some(site.runtime.identity())));
     assert_eq!(site.events(&node).last().unwrap(), "NodeReady: Node one status is now: NodeReady");
 }
 
@@ -78,12 +78,15 @@ async fn another_partys_node_and_its_pods_are_left_alone() {
     let node =
         site.create("{apiVersion: v1, kind: Node, metadata: {name: other}, spec: {podCIDR: 10.128.1.0/24}}").await;
     let pod = site.run("web", json!({"nodeName": "other"})).await;
-    assert_eq!(site.agent.join(&"other".into(), &site.spec).await.unwrap_err().reason, Reason::AlreadyExists);
+    assert_eq!(
+        site.agent.join(&"other".into(), &site.spec, &site.runtime).await.unwrap_err().reason,
+        Reason::AlreadyExists
+    );
     site.advance(600).await;
     assert_eq!(site.object(Resource::NODES, "other").revision, node.revision);
     assert_eq!(site.object(Resource::PODS, "web").revision, pod.revision);
 
-    site.agent.join(&"two".into(), &site.spec).await.unwrap();
+    site.agent.join(&"two".into(), &site.spec, &site.runtime).await.unwrap();
     assert_eq!(site.object(Resource::NODES, "two").to_value()["spec"]["podCIDR"], "10.128.2.0/24");
 }
 
