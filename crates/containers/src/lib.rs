@@ -1,1 +1,5 @@
 //! Real containers on Linux: images, the shim, pod networking and mounts.
+
+pub mod environment;
+pub mod pod_files;
+pub mod volumes;
