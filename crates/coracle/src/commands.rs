@@ -5,5 +5,6 @@ pub mod kubeconfig;
 pub mod list;
 pub mod node;
 pub mod serve;
+pub mod source;
 pub mod up;
 pub mod validate;

@@ -2,11 +2,14 @@
 //!
 //! Reading and judging are apart: [`LiveCluster`] takes a [`Snapshot`], and [`validate()`] is a pure function of one.
 
+mod groups;
+mod kind;
 mod live;
 mod snapshot;
 mod validate;
-mod views;
 
-pub use live::{LiveCluster, LiveError};
-pub use snapshot::{Gap, GapCause, Kind, Snapshot};
+pub use groups::{Group, KOPS_LABEL, MACHINE_TYPE_LABEL, Member, Origin, is_control_plane};
+pub use kind::Kind;
+pub use live::{LiveCluster, LiveError, Wanted};
+pub use snapshot::{Coverage, Gap, GapCause, Snapshot};
 pub use validate::{Failure, NodeRole, NodeSummary, PodFault, Problem, Report, validate};

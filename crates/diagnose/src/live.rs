@@ -7,7 +7,9 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{GapCause, Kind, Snapshot};
+use coracle_model::{Object, Resource, time::Timestamp};
+
+use crate::{Coverage, GapCause, Kind, Report, Snapshot};
 
 const PAGE_SIZE: usize = 500;
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
@@ -18,10 +20,26 @@ pub enum LiveError {
     Kubeconfig(#[from] KubeconfigError),
     #[error("cannot make a client from the kubeconfig")]
     Client(#[source] Box<kube::Error>),
-    #[error("cannot list {kind:?} objects: {message}")]
-    Refused { kind: Kind, message: String },
-    #[error("cannot list {kind:?} objects")]
-    List { kind: Kind, source: Box<kube::Error> },
+    #[error("cannot list {kind}: {message}")]
+    Refused { kind: Resource, message: String },
+    #[error("cannot list {kind}")]
+    List { kind: Resource, source: Box<kube::Error> },
+}
+
+/// How much of a live cluster to read.
+#[derive(Clone, Copy, Debug)]
+pub enum Wanted<'a> {
+    /// Only what [`crate::validate()`] reads.
+    Validation,
+    Everything,
+    /// All that bears on this namespace, which includes the pods of others.
+    Namespace(&'a str),
+    /// As [`Self::Namespace`], and this object in full. `kind` is any word that kubectl would take.
+    Object {
+        kind: &'a str,
+        namespace: &'a str,
+        name: &'a str,
+    },
 }
 
 /// A client of one cluster.
@@ -54,16 +72,41 @@ impl LiveCluster {
         self.client
     }
 
-    /// Lists `kinds` in order. One that is forbidden or not served becomes a gap in the snapshot.
-    pub async fn snapshot(&self, kinds: &[Kind]) -> Result<Snapshot, LiveError> {
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// A kind that is forbidden or not served becomes a gap in the snapshot.
+    #[expect(clippy::disallowed_methods, reason = "a live cluster is read in real time")]
+    pub async fn snapshot(&self, wanted: Wanted<'_>) -> Result<Snapshot, LiveError> {
         let get = async |path: String| {
             self.client.request_text(Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?).await
         };
-        let mut snapshot = Snapshot::new(&self.context);
-        for &kind in kinds {
-            snapshot.record(kind, read(kind, &get).await?);
+        let mut snapshot = Snapshot::new(&self.context, Timestamp::now());
+        let is_wanted = |kind: &Kind| !matches!(wanted, Wanted::Validation) || Report::KINDS.contains(&kind.resource);
+        snapshot.cover(Resource::SECRETS, Coverage::Nowhere(GapCause::Confidential));
+        for kind in Kind::examined().filter(|kind| is_wanted(kind) && kind.resource != Resource::SECRETS) {
+            let objects = read(kind.resource, &get).await?.and_then(|items| {
+                let object = |item: &RawValue| {
+                    let mut value: serde_json::Value = serde_json::from_str(item.get())?;
+                    coracle_model::json::Json::set(&mut value, "kind", kind.name.as_str());
+                    Object::new(kind.resource, &value)
+                };
+                let objects = items.iter().map(|item| object(item)).collect::<Result<Vec<_>, _>>();
+                objects.map_err(|error| GapCause::Malformed(error.to_string()))
+            });
+            snapshot.cover(kind.resource, objects.clone().map_or_else(Coverage::Nowhere, |_| Coverage::Everywhere));
+            objects.into_iter().flatten().for_each(|object| drop(snapshot.insert(object.into())));
         }
         Ok(snapshot)
+    }
+}
+
+fn path(resource: Resource) -> String {
+    match (resource.group(), resource.plural()) {
+        ("", plural) => format!("/api/v1/{plural}"),
+        ("coracle.dev", plural) => format!("/apis/coracle.dev/v1alpha1/{plural}"),
+        (group, plural) => format!("/apis/{group}/v1/{plural}"),
     }
 }
 
@@ -83,13 +126,13 @@ fn is_loopback(server: &Uri) -> bool {
 type Objects = Vec<Box<RawValue>>;
 
 async fn read(
-    kind: Kind,
+    kind: Resource,
     get: impl AsyncFn(String) -> kube::Result<String>,
 ) -> Result<Result<Objects, GapCause>, LiveError> {
     match list(kind, get).await {
         Ok(objects) => Ok(Ok(objects)),
         Err(kube::Error::Api(status)) => match status.code {
-            403 => Ok(Err(GapCause::Forbidden(status.message))),
+            403 => Ok(Err(GapCause::Refused(status.message))),
             404 => Ok(Err(GapCause::NotServed)),
             _ => Err(LiveError::Refused { kind, message: status.message }),
         },
@@ -108,8 +151,8 @@ struct PageMetadata {
     r#continue: Option<String>,
 }
 
-async fn list(kind: Kind, get: impl AsyncFn(String) -> kube::Result<String>) -> kube::Result<Objects> {
-    let first = format!("{}?limit={PAGE_SIZE}", kind.path());
+async fn list(kind: Resource, get: impl AsyncFn(String) -> kube::Result<String>) -> kube::Result<Objects> {
+    let first = format!("{}?limit={PAGE_SIZE}", path(kind));
     let mut objects = Objects::new();
     let mut next = Some(first.clone());
     while let Some(path) = next {
@@ -141,16 +184,16 @@ mod tests {
             }
             .to_owned())
         };
-        let objects = list(Kind::Pod, get).await.unwrap();
+        let objects = list(Resource::PODS, get).await.unwrap();
         assert_eq!(objects.iter().map(|object| object.get()).collect::<Vec<_>>(), ["1", "2", "3"]);
     }
 
     #[tokio::test]
     async fn only_forbidden_and_unserved_kinds_are_gaps() {
         let refuse = |code| async move |_| Err(kube::Error::Api(Status::failure("no", "").with_code(code).boxed()));
-        assert_eq!(read(Kind::Pod, refuse(403)).await.unwrap().unwrap_err(), GapCause::Forbidden("no".to_owned()));
-        assert_eq!(read(Kind::Pod, refuse(404)).await.unwrap().unwrap_err(), GapCause::NotServed);
-        assert_eq!(read(Kind::Pod, refuse(401)).await.unwrap_err().to_string(), "cannot list Pod objects: no");
+        assert_eq!(read(Resource::PODS, refuse(403)).await.unwrap().unwrap_err(), GapCause::Refused("no".to_owned()));
+        assert_eq!(read(Resource::PODS, refuse(404)).await.unwrap().unwrap_err(), GapCause::NotServed);
+        assert_eq!(read(Resource::PODS, refuse(401)).await.unwrap_err().to_string(), "cannot list pods: no");
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The checks of `kops validate cluster`, as a pure function of a snapshot.
 
 mod failure;
+mod pods;
 mod report;
 mod table;
 #[cfg(test)]
@@ -8,136 +9,97 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::de::DeserializeOwned;
-
-use crate::{
-    Gap, Kind, Snapshot,
-    views::{Group, Instance, Node, Pod},
-};
+use coracle_model::views::{Condition, NodeState, Typed};
+use coracle_model::{Resource, Text};
 pub use failure::{Failure, PodFault, Problem};
 pub use report::{NodeRole, NodeSummary, Report};
 
-const NODE_CRITICAL: &str = "system-node-critical";
-const CRITICAL_CLASSES: [&str; 2] = ["system-cluster-critical", NODE_CRITICAL];
-const CONTROL_PLANE_PODS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+use crate::{Gap, GapCause, Group, Snapshot};
 
 /// Runs every check for which the snapshot has the kinds, and reports the kinds that it lacks.
 pub fn validate(snapshot: &Snapshot) -> Report {
-    let mut gaps = Vec::new();
-    let groups: Option<Vec<Group>> = view(snapshot, Kind::InstanceGroup, &mut gaps);
-    let instances: Option<Vec<Instance>> = view(snapshot, Kind::Instance, &mut gaps);
-    let nodes: Option<Vec<Node>> = view(snapshot, Kind::Node, &mut gaps);
-    let pods: Option<Vec<Pod>> = view(snapshot, Kind::Pod, &mut gaps);
+    let groups = Group::all_of(snapshot);
+    let nodes = expected_nodes(snapshot, &groups);
+    let mut failures = Vec::from_iter(
+        snapshot.placeholder.map(|address| Failure::new("apiserver", None, Problem::PlaceholderAddress { address })),
+    );
+    failures.extend(groups.iter().filter_map(short_group));
+    let has_nodes = snapshot.gap(Resource::NODES, "").is_none();
+    if has_nodes {
+        failures.extend(groups.iter().flat_map(absent_machines));
+    }
+    let unready = nodes.values().filter(|node| !node.is_ready());
+    failures.extend(unready.map(|node| node.failure(Problem::NodeNotReady { role: node.role })));
+    failures.extend(pods::failures(snapshot, &nodes));
 
-    let mut failures = Vec::new();
-    if let (Some(groups), Some(instances)) = (&groups, &instances) {
-        failures.extend(short_groups(groups, instances));
-    }
-    if let (Some(instances), Some(nodes)) = (&instances, &nodes) {
-        failures.extend(absent_machines(instances, nodes));
-    }
-    let members = members(nodes.as_deref().unwrap_or_default(), instances.as_deref().unwrap_or_default());
-    failures.extend(members.values().filter(|member| !member.is_ready()).map(Member::not_ready));
-    if let Some(pods) = &pods {
-        failures.extend(members.values().flat_map(missing_control_plane_pods(pods)));
-        failures.extend(pods.iter().filter_map(|pod| failing_critical_pod(pod, &members)));
-    }
-    Report {
-        cluster: snapshot.cluster().to_owned(),
-        groups: groups.into_iter().flatten().map(|group| (group.metadata.name, group.spec)).collect(),
-        nodes: members.values().map(|member| NodeSummary::of(member.node)).collect(),
-        failures,
-        gaps,
-    }
+    let mut gaps = Vec::from_iter(machine_gap(snapshot, &groups));
+    gaps.extend(Report::KINDS[2..].iter().filter_map(|resource| snapshot.gap(*resource, "")));
+    let misread = Vec::from_iter(Report::KINDS.iter().filter_map(|resource| snapshot.misreading(*resource)));
+    let is_conclusive = has_nodes && snapshot.gap(Resource::PODS, pods::SYSTEM).is_none() && misread.is_empty();
+    gaps.extend(misread);
+    let nodes = nodes.values().map(NodeSummary::of).collect();
+    Report { cluster: snapshot.cluster.clone(), groups, nodes, failures, gaps, is_conclusive }
 }
 
-fn view<T: DeserializeOwned>(snapshot: &Snapshot, kind: Kind, gaps: &mut Vec<Gap>) -> Option<Vec<T>> {
-    snapshot.view(kind).map_err(|gap| gaps.push(gap)).ok()
+fn short_group(group: &Group) -> Option<Failure> {
+    let problem = if group.is_missing {
+        Problem::GroupMissing
+    } else {
+        let (size, target) = (group.size()?, group.target?);
+        (size < target).then_some(Problem::GroupTooSmall { size, target })?
+    };
+    Some(Failure::new(&group.name, Some(&group.name), problem))
 }
 
-fn staying(instances: &[Instance]) -> impl Iterator<Item = &Instance> {
-    instances.iter().filter(|instance| !instance.metadata.is_leaving())
+fn absent_machines(group: &Group) -> impl Iterator<Item = Failure> {
+    let absent = group.members.iter().flatten().filter(|member| member.node.is_none() && !member.is_excused);
+    absent.map(|member| Failure::new(&member.id, Some(&group.name), Problem::NotJoined))
 }
 
-fn short_groups(groups: &[Group], instances: &[Instance]) -> impl Iterator<Item = Failure> {
-    let mut sizes = BTreeMap::<&str, usize>::new();
-    staying(instances).for_each(|instance| *sizes.entry(&instance.spec.instance_group).or_default() += 1);
-    groups.iter().filter(|group| !group.metadata.is_leaving()).filter_map(move |group| {
-        let name = &group.metadata.name;
-        let (size, target) = (sizes.get(name.as_str()).copied().unwrap_or(0), group.spec.replicas);
-        (size < target).then(|| Failure::new(name, Some(name), Problem::GroupTooSmall { size, target }))
-    })
-}
-
-fn absent_machines(instances: &[Instance], nodes: &[Node]) -> impl Iterator<Item = Failure> {
-    let joined: BTreeSet<_> = nodes.iter().map(|node| (&node.metadata.name, &node.spec.provider_id)).collect();
-    staying(instances)
-        .filter(move |instance| !joined.contains(&(&instance.metadata.name, &instance.spec.provider_id)))
-        .map(|instance| Failure::new(&instance.metadata.name, Some(&instance.spec.instance_group), Problem::NotJoined))
+/// Only a cloud, or coracle's own kinds, can tell of a machine that has no node.
+fn machine_gap(snapshot: &Snapshot, groups: &[Group]) -> Option<Gap> {
+    let own = Report::KINDS[..2].iter().find_map(|resource| snapshot.gap(*resource, ""));
+    let cause = match (&snapshot.cloud_gap, own) {
+        (Some(cause), _) => cause.clone(),
+        (None, None) => return None,
+        _ if groups.iter().any(|group| group.is_missing || group.members.is_some()) => return None,
+        (None, Some(Gap { cause: GapCause::NotServed, .. })) => GapCause::NoStateStore,
+        (None, Some(gap)) => gap.cause,
+    };
+    Some(Gap { kind: "Machine".into(), cause })
 }
 
 /// A node that is expected to work.
-struct Member<'a> {
-    node: &'a Node,
-    group: Option<&'a str>,
+struct ExpectedNode<'a> {
+    node: Typed<NodeState>,
+    group: Option<&'a Group>,
+    role: NodeRole,
 }
 
-/// Every node by name, whether or not a group made it, except those whose instance is on its way out.
-fn members<'a>(nodes: &'a [Node], instances: &'a [Instance]) -> BTreeMap<&'a str, Member<'a>> {
-    let instances: BTreeMap<_, _> =
-        instances.iter().map(|instance| ((&instance.metadata.name, &instance.spec.provider_id), instance)).collect();
-    let member = |node: &'a Node| {
-        let instance = instances.get(&(&node.metadata.name, &node.spec.provider_id)).copied();
-        let group = instance.map(|instance| instance.spec.instance_group.as_str());
-        let is_leaving = instance.is_some_and(|instance| instance.metadata.is_leaving());
-        (!is_leaving).then_some((node.metadata.name.as_str(), Member { node, group }))
+/// Every node by name, whether or not a group made it, except those whose machine is on its way out.
+fn expected_nodes<'a>(snapshot: &Snapshot, groups: &'a [Group]) -> BTreeMap<Text, ExpectedNode<'a>> {
+    let by_node: BTreeMap<_, _> = groups.iter().flat_map(|it| it.nodes.iter().map(move |node| (node, it))).collect();
+    let members = groups.iter().flat_map(|group| group.members.iter().flatten());
+    let excused: BTreeSet<_> = members.filter(|it| it.is_excused).filter_map(|it| it.node.as_ref()).collect();
+    let nodes = snapshot.list::<NodeState>("");
+    let nodes = nodes.filter(|node| !excused.contains(node.name()) && node.object.misreading().is_none());
+    let expected = |node: Typed<NodeState>| {
+        let group = by_node.get(node.name()).copied();
+        (node.name().clone(), ExpectedNode { role: NodeRole::of(&node.meta().labels, group), group, node })
     };
-    nodes.iter().filter_map(member).collect()
+    nodes.map(expected).collect()
 }
 
-impl Member<'_> {
+impl ExpectedNode<'_> {
     fn is_ready(&self) -> bool {
-        let status = &self.node.status;
-        status.condition("Ready") == Some("True") && status.condition("NetworkUnavailable") != Some("True")
+        self.node.is_ready() && !self.node.condition("NetworkUnavailable").is_some_and(Condition::is_true)
     }
 
-    fn not_ready(&self) -> Failure {
-        self.failure(Problem::NodeNotReady { role: NodeRole::of(self.node) })
+    fn group_name(&self) -> Option<&str> {
+        self.group.map(|group| group.name.as_str())
     }
 
     fn failure(&self, problem: Problem) -> Failure {
-        Failure::new(&self.node.metadata.name, self.group, problem)
+        Failure::new(self.node.name(), self.group_name(), problem)
     }
-}
-
-/// A node that is not ready has failed already, so nothing more is asked of it.
-fn missing_control_plane_pods(pods: &[Pod]) -> impl Fn(&Member) -> Vec<Failure> {
-    let system_pods = pods.iter().filter(|pod| pod.metadata.namespace == "kube-system");
-    let present: BTreeSet<_> =
-        system_pods.filter_map(|pod| Some((pod.spec.node_name.as_str(), pod.metadata.label("k8s-app")?))).collect();
-    move |member| {
-        let expected = NodeRole::of(member.node) == NodeRole::ControlPlane && member.is_ready();
-        CONTROL_PLANE_PODS
-            .into_iter()
-            .filter(|component| expected && !present.contains(&(member.node.metadata.name.as_str(), component)))
-            .map(|component| member.failure(Problem::ControlPlanePodMissing { component }))
-            .collect()
-    }
-}
-
-fn failing_critical_pod(pod: &Pod, members: &BTreeMap<&str, Member>) -> Option<Failure> {
-    let class = CRITICAL_CLASSES.into_iter().find(|class| *class == pod.spec.priority_class_name)?;
-    let unready = pod.status.container_statuses.iter().filter(|container| !container.ready);
-    let containers: Vec<_> = unready.map(|container| container.name.clone()).collect();
-    let fault = match pod.status.phase.as_str() {
-        "Pending" => PodFault::Pending,
-        "Unknown" => PodFault::UnknownPhase,
-        "Succeeded" => return None,
-        _ if containers.is_empty() => return None,
-        _ => PodFault::NotReady { containers },
-    };
-    // Only a node-critical pod says something about the group of its node.
-    let member = members.get(pod.spec.node_name.as_str()).filter(|_| class == NODE_CRITICAL);
-    let problem = Problem::CriticalPod { namespace: pod.metadata.namespace.clone(), class, fault };
-    Some(Failure::new(&pod.metadata.name, member.and_then(|member| member.group), problem))
 }

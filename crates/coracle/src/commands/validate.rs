@@ -2,17 +2,15 @@
 
 use std::{
     io::{self, Write},
-    path::PathBuf,
     process::ExitCode,
     time::Duration,
 };
 
 use anyhow::{Context, Result};
-use coracle_cluster::files;
-use coracle_diagnose::{LiveCluster, Report, validate};
+use coracle_diagnose::{Report, Wanted, validate};
 use coracle_model::time::parse_duration;
 
-use crate::location::Location;
+use super::source::Source;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,14 +29,8 @@ pub struct Args {
     /// The pause between tries
     #[arg(long, default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
     interval: Duration,
-    /// The kubeconfig [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["name", "dir"])]
-    kubeconfig: Option<PathBuf>,
-    /// The context in it [default: the current one]
-    #[arg(long)]
-    context: Option<String>,
-    #[command(flatten, next_help_heading = "Instead of a kubeconfig")]
-    location: Location,
+    #[command(flatten, next_help_heading = "Which cluster")]
+    source: Source,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -50,13 +42,10 @@ enum Output {
 
 /// Prints one report, the last. Progress goes to standard error.
 pub fn run(args: Args) -> Result<ExitCode> {
-    let own = args.location.is_given().then(|| args.location.existing_folder()).transpose()?;
-    let kubeconfig = own.map(|folder| folder.join(files::KUBECONFIG)).or(args.kubeconfig.clone());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (report, passed) = runtime.block_on(async {
-        let cluster = LiveCluster::open(kubeconfig.as_deref(), args.context.as_deref()).await?;
-        let unreachable = "cannot read the cluster (if it is a stopped coracle cluster, `coracle up` resumes it)";
-        repeat(&args, async || Ok(validate(&cluster.snapshot(Report::KINDS).await.context(unreachable)?))).await
+        let reader = args.source.open().await?;
+        repeat(&args, async || Ok(validate(&reader.snapshot(Wanted::Validation).await?))).await
     })?;
     let text = match args.output {
         Output::Table => report.to_string(),
@@ -120,9 +109,9 @@ mod tests {
         let script = RefCell::new(script.chars());
         let check = async || {
             let step = script.borrow_mut().next();
-            let mut snapshot = Snapshot::new("shop");
+            let mut snapshot = Snapshot::new("shop", Default::default());
             match step {
-                Some('+') => Report::KINDS.iter().for_each(|&kind| snapshot.record(kind, Ok(Vec::new()))),
+                Some('+') => snapshot = Snapshot::whole("shop", snapshot.taken, []),
                 Some('-') => {}
                 Some(_) => anyhow::bail!("unreachable cluster"),
                 None => std::future::pending().await,

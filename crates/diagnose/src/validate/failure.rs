@@ -1,6 +1,7 @@
 //! What validation can find, and kOps' words for it.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use super::NodeRole;
 
@@ -16,6 +17,8 @@ pub struct Failure {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Problem {
+    PlaceholderAddress { address: IpAddr },
+    GroupMissing,
     GroupTooSmall { size: usize, target: usize },
     NotJoined,
     NodeNotReady { role: NodeRole },
@@ -38,7 +41,8 @@ impl Failure {
     /// kOps' failure type.
     pub fn kind(&self) -> &'static str {
         match self.problem {
-            Problem::GroupTooSmall { .. } => "InstanceGroup",
+            Problem::PlaceholderAddress { .. } => "dns",
+            Problem::GroupMissing | Problem::GroupTooSmall { .. } => "InstanceGroup",
             Problem::NotJoined => "Machine",
             Problem::NodeNotReady { .. } | Problem::ControlPlanePodMissing { .. } => "Node",
             Problem::CriticalPod { .. } => "Pod",
@@ -58,6 +62,11 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = &self.name;
         match &self.problem {
+            Problem::PlaceholderAddress { address } => write!(
+                f,
+                "the API's name still resolves to the placeholder {address}: no control-plane node has published its address"
+            ),
+            Problem::GroupMissing => write!(f, "InstanceGroup {name:?} is missing from the cloud provider"),
             Problem::GroupTooSmall { size, target } => {
                 write!(f, "InstanceGroup {name:?} did not have enough nodes {size} vs {target}")
             }

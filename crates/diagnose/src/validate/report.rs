@@ -1,33 +1,32 @@
 //! The outcome of validation, and its form as kOps' JSON or YAML.
 
-use std::collections::BTreeMap;
-
+use coracle_model::json::Json;
+use coracle_model::{Labels, Resource, Text};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::Failure;
-use crate::{
-    Gap, Kind,
-    views::{GroupSpec, Node},
-};
+use super::{ExpectedNode, Failure};
+use crate::{Gap, Group, Origin, is_control_plane};
 
 /// Displays as kOps' tables, and serialises as its JSON, with `unchecked` added when there are gaps.
 #[derive(Debug)]
 pub struct Report {
     pub cluster: String,
-    pub(super) groups: BTreeMap<String, GroupSpec>,
+    pub(super) groups: Vec<Group>,
     pub nodes: Vec<NodeSummary>,
     pub failures: Vec<Failure>,
     pub gaps: Vec<Gap>,
+    /// Its nodes and the pods of `kube-system` were seen and understood.
+    pub(super) is_conclusive: bool,
 }
 
 impl Report {
     /// The kinds that validation reads. Owners come first, so that a list is never older than what is expected of it.
-    pub const KINDS: &[Kind] = &[Kind::InstanceGroup, Kind::Instance, Kind::Node, Kind::Pod];
+    pub const KINDS: &[Resource] = &[Resource::INSTANCE_GROUPS, Resource::INSTANCES, Resource::NODES, Resource::PODS];
 
     /// Any cluster may lack coracle's own kinds, but none is called healthy with its nodes or pods unseen.
     pub fn is_healthy(&self) -> bool {
-        self.failures.is_empty() && !self.gaps.iter().any(|gap| matches!(gap.kind, Kind::Node | Kind::Pod))
+        self.failures.is_empty() && self.is_conclusive
     }
 }
 
@@ -44,14 +43,14 @@ pub struct NodeSummary {
 }
 
 impl NodeSummary {
-    pub(super) fn of(node: &Node) -> Self {
-        let label = |key| node.metadata.label(key).map(str::to_owned);
+    pub(super) fn of(ExpectedNode { node, role, .. }: &ExpectedNode) -> Self {
+        let label = |key| node.meta().labels.get(key).map(Text::to_string);
         Self {
-            name: node.metadata.name.clone(),
-            zone: label("topology.kubernetes.io/zone"),
-            role: NodeRole::of(node),
-            hostname: label("kubernetes.io/hostname"),
-            status: node.status.condition("Ready").unwrap_or("Unknown").to_owned(),
+            name: node.name().to_string(),
+            zone: label(Labels::ZONE),
+            role: *role,
+            hostname: label(Labels::HOSTNAME),
+            status: node.condition("Ready").map_or("Unknown", |ready| &ready.status).to_owned(),
         }
     }
 }
@@ -60,20 +59,34 @@ impl NodeSummary {
 #[serde(rename_all = "kebab-case")]
 pub enum NodeRole {
     ControlPlane,
+    /// What older versions of kOps call the control plane.
+    Master,
+    #[serde(rename = "apiserver")]
+    ApiServer,
     Node,
 }
 
 impl NodeRole {
-    pub(super) fn of(node: &Node) -> Self {
-        match node.metadata.label("node-role.kubernetes.io/control-plane") {
-            Some(_) => Self::ControlPlane,
-            None => Self::Node,
+    pub(super) fn of(labels: &Labels, group: Option<&Group>) -> Self {
+        match group.map(|group| group.role.as_str()) {
+            Some("Master") => Self::Master,
+            Some("APIServer") => Self::ApiServer,
+            Some("ControlPlane") => Self::ControlPlane,
+            _ if is_control_plane(labels) => Self::ControlPlane,
+            _ if labels.contains("node-role.kubernetes.io/api-server") => Self::ApiServer,
+            _ => Self::Node,
         }
+    }
+
+    pub fn is_control_plane(self) -> bool {
+        matches!(self, Self::ControlPlane | Self::Master)
     }
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::ControlPlane => "control-plane",
+            Self::Master => "master",
+            Self::ApiServer => "apiserver",
             Self::Node => "node",
         }
     }
@@ -99,16 +112,26 @@ struct FailureEntry {
     instance_group: Option<Value>,
 }
 
+/// As much of the group's object as is known.
+fn manifest(group: &Group) -> Value {
+    let mut spec = json!({"role": group.role, "machineType": group.machine.machine_type});
+    spec.set("minSize", group.bounds.map(|(min, _)| min));
+    spec.set("maxSize", group.bounds.map(|(_, max)| max));
+    spec.set("replicas", group.target.filter(|_| group.origin == Origin::Coracle));
+    spec.set(if group.origin == Origin::Kops { "subnets" } else { "zones" }, json!(group.zones));
+    json!({"metadata": {"name": group.name}, "spec": spec})
+}
+
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let group = |name: &String| json!({"metadata": {"name": name}, "spec": self.groups.get(name)});
+        let group = |name: &String| self.groups.iter().find(|group| group.name == name).map(manifest);
         let failure = |failure: &Failure| FailureEntry {
             r#type: failure.kind(),
             name: failure.qualified_name(),
             message: failure.to_string(),
-            instance_group: failure.group.as_ref().map(group),
+            instance_group: failure.group.as_ref().and_then(group),
         };
-        let gap = |gap: &Gap| json!({"kind": format!("{:?}", gap.kind), "message": gap.to_string()});
+        let gap = |gap: &Gap| json!({"kind": gap.kind, "message": gap.to_string()});
         let (failures, unchecked) = (self.failures.iter().map(failure).collect(), self.gaps.iter().map(gap).collect());
         Document { failures, nodes: &self.nodes, unchecked }.serialize(serializer)
     }

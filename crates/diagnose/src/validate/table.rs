@@ -9,9 +9,15 @@ use super::Report;
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Validating cluster {}", self.cluster)?;
-        let groups = self.groups.iter().map(|(name, spec)| {
-            let zones = spec.zones.join(",");
-            format!("{name}\t{}\t{}\t{}\t{}\t{zones}", spec.role, spec.machine_type, spec.min_size, spec.max_size)
+        let groups = self.groups.iter().map(|group| {
+            let bounds = group.bounds.map_or("-\t-".to_owned(), |(min, max)| format!("{min}\t{max}"));
+            format!(
+                "{}\t{}\t{}\t{bounds}\t{}",
+                group.name,
+                group.role,
+                group.machine.machine_type,
+                group.zones.join(",")
+            )
         });
         section(f, "INSTANCE GROUPS", "NAME\tROLE\tMACHINETYPE\tMIN\tMAX\tSUBNETS", groups)?;
         let nodes = self.nodes.iter().map(|node| format!("{}\t{}\t{}", node.name, node.role.as_str(), node.status));
@@ -19,12 +25,7 @@ impl fmt::Display for Report {
         let failures =
             self.failures.iter().map(|failure| format!("{}\t{}\t{failure}", failure.kind(), failure.qualified_name()));
         section(f, "VALIDATION ERRORS", "KIND\tNAME\tMESSAGE", failures)?;
-        section(
-            f,
-            "NOT CHECKED",
-            "KIND\tREASON",
-            self.gaps.iter().map(|gap| format!("{:?}\t{}", gap.kind, gap.cause)),
-        )?;
+        section(f, "NOT CHECKED", "KIND\tREASON", self.gaps.iter().map(|gap| format!("{}\t{}", gap.kind, gap.cause)))?;
         if self.is_healthy() {
             writeln!(f, "\nYour cluster {} is ready", self.cluster)
         } else {

@@ -1,9 +1,14 @@
 //! Each check, on a small healthy cluster with one thing changed.
 
-use serde_json::{Value, json, value::to_raw_value};
+use std::sync::Arc;
 
+use coracle_model::Object;
+use coracle_model::time::Timestamp;
+use serde_json::{Value, json};
+
+use super::pods::{CONTROL_PLANE_PODS, CRITICAL_CLASSES, NODE_CRITICAL};
 use super::*;
-use crate::GapCause;
+use crate::Coverage;
 
 struct Cluster {
     groups: Vec<Value>,
@@ -52,11 +57,10 @@ impl Cluster {
     }
 
     fn snapshot(&self) -> Snapshot {
-        let mut snapshot = Snapshot::new("shop");
-        for (&kind, objects) in Report::KINDS.iter().zip([&self.groups, &self.instances, &self.nodes, &self.pods]) {
-            snapshot.record(kind, Ok(objects.iter().map(|object| to_raw_value(object).unwrap()).collect()));
-        }
-        snapshot
+        let kinds = Report::KINDS.iter().zip([&self.groups, &self.instances, &self.nodes, &self.pods]);
+        let objects =
+            kinds.flat_map(|(kind, objects)| objects.iter().map(|it| Arc::new(Object::new(*kind, it).unwrap())));
+        Snapshot::whole("shop", Timestamp::UNIX_EPOCH, objects)
     }
 
     fn messages(&self) -> Vec<String> {
@@ -200,20 +204,46 @@ Validation Failed
 
 #[test]
 fn nothing_is_concluded_from_a_kind_that_could_not_be_read() {
-    for (&kind, healthy) in Report::KINDS.iter().zip([true, true, false, false]) {
+    let expected = [("Machine", true), ("Machine", true), ("Node", false), ("Pod", false)];
+    for (&resource, (kind, healthy)) in Report::KINDS.iter().zip(expected) {
         let mut snapshot = Cluster::healthy().snapshot();
-        snapshot.record(kind, Err(GapCause::Forbidden("no access".to_owned())));
+        for key in Vec::from_iter(snapshot.objects(resource, "").map(|object| object.key.clone())) {
+            snapshot.remove(&key);
+        }
+        snapshot.cover(resource, Coverage::Nowhere(GapCause::Refused("no access".to_owned())));
         let report = validate(&snapshot);
-        assert_eq!((report.failures.as_slice(), report.is_healthy()), (&[][..], healthy), "without {kind:?}");
+        assert_eq!((report.failures.as_slice(), report.is_healthy()), (&[][..], healthy), "without {resource}");
         assert!(report.to_string().contains("NOT CHECKED"), "{report}");
-        assert_eq!(json!(report)["unchecked"][0]["message"], format!("could not check {kind:?} objects: no access"));
+        assert_eq!(json!(report)["unchecked"][0]["message"], format!("could not check {kind} objects: no access"));
     }
 }
 
 #[test]
 fn a_malformed_or_absent_kind_is_a_gap() {
-    let report = validate(&Cluster::healthy().with_pod("batch", json!({"phase": 7})).snapshot());
-    assert!(matches!(report.gaps[..], [Gap { kind: Kind::Pod, cause: GapCause::Malformed(_) }]), "{report}");
-    let report = validate(&Snapshot::new("empty"));
-    assert_eq!((report.gaps.len(), report.is_healthy()), (4, false));
+    let report = validate(&Cluster::healthy().with_pod(NODE_CRITICAL, json!({"containerStatuses": 7})).snapshot());
+    let cause = GapCause::Malformed("infra/dns: invalid type: integer `7`, expected a sequence".to_owned());
+    assert_eq!((&report.gaps[0].cause, report.failures.len(), report.is_healthy()), (&cause, 0, false));
+    let report = validate(&Snapshot::new("empty", Timestamp::UNIX_EPOCH));
+    assert_eq!((report.gaps.len(), report.is_healthy()), (3, false));
+}
+
+#[test]
+fn other_distributions_are_held_to_the_pods_that_they_use() {
+    let mut kubeadm = Cluster { groups: Vec::new(), instances: Vec::new(), ..Cluster::healthy() };
+    for pod in &mut kubeadm.pods {
+        pod["metadata"]["labels"] = json!({"component": pod["metadata"]["name"]});
+    }
+    assert_eq!(kubeadm.messages(), [""; 0]);
+    kubeadm.pods.pop();
+    assert_eq!(kubeadm.messages(), [r#"Node: control-plane node "c1" is missing kube-scheduler pod"#]);
+    let k3s = Cluster { pods: Vec::new(), ..kubeadm };
+    assert_eq!(k3s.messages(), [""; 0]);
+}
+
+#[test]
+fn a_placeholder_address_fails_as_dns() {
+    let mut snapshot = Snapshot::new("shop", Timestamp::UNIX_EPOCH);
+    snapshot.placeholder = Some([203, 0, 113, 123].into());
+    let failure = &json!(validate(&snapshot))["failures"][0];
+    assert_eq!((&failure["type"], &failure["name"]), (&json!("dns"), &json!("apiserver")));
 }
