@@ -1,5 +1,6 @@
 //! Real containers on Linux: images, the shim, pod networking and mounts.
 
 pub mod environment;
+pub mod images;
 pub mod pod_files;
 pub mod volumes;

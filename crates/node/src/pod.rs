@@ -2,7 +2,7 @@
 
 mod conditions;
 mod container;
-mod image;
+pub mod image;
 mod lifecycle;
 mod notes;
 mod preparation;
