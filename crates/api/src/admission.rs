@@ -115,6 +115,14 @@ impl Api {
         resource_quota::charge(self, request, attempt).await
     }
 
+    /// For a `subresource` that is a connection, such as `exec`. Its `options` are shown as the object.
+    pub async fn admit_connection(&self, request: &Request, subresource: &str, options: &Value) -> Result<()> {
+        let review = Review { connection: Some(subresource), ..Review::of_write(request, options, None) };
+        webhooks::announce(self, review).await?;
+        policies::validate(self, review).await?;
+        webhooks::validate(self, review).await
+    }
+
     async fn admit_by_configuration(&self, request: &Request, attempt: Attempt<'_>) -> Result<()> {
         let (made, made_old);
         let review = match attempt {
@@ -126,8 +134,9 @@ impl Api {
             Attempt::Update { object, old } => Review::of_write(request, object, Some(old)),
             Attempt::Delete(old, options) => {
                 made_old = old.to_value();
-                let review = Review { request, object: None, old: Some(&made_old), deletion: Some(options) };
-                webhooks::announce_deletion(self, review).await?;
+                let review =
+                    Review { request, object: None, old: Some(&made_old), deletion: Some(options), connection: None };
+                webhooks::announce(self, review).await?;
                 review
             }
         };
@@ -215,6 +224,7 @@ impl Api {
 /// Refuses `object`, which may not have its name yet.
 fn forbid(request: &Request, object: &Value, cause: impl std::fmt::Display) -> ApiError {
     let metadata = &object["metadata"];
-    let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or("Unknown");
+    let asked = Some(request.key.name.as_str()).filter(|name| !name.is_empty());
+    let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).or(asked).unwrap_or("Unknown");
     ApiError::forbidden(request.kind.resource, name, cause)
 }

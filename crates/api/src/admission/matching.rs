@@ -52,18 +52,17 @@ pub(crate) fn matching_kind(api: &Api, rules: &[Rule], match_policy: &str, revie
 impl Rule {
     fn matches(&self, kind: &Kind, review: &Review) -> bool {
         let covers = |listed: &[Text], asked: &str| listed.iter().any(|item| item == "*" || item == asked);
-        let subresource = review.request.subresource.map_or("", |it| it.name());
+        let subresource = review.subresource();
         let names_resource = |listed: &Text| {
             let (resource, sub) = listed.split_once('/').unwrap_or((listed, ""));
             (resource == "*" || resource == kind.resource.plural()) && (sub == "*" || sub == subresource)
         };
-        let has_name = |name: &Text| review.states().any(|object| object["metadata"]["name"] == name.as_str());
         self.resources.iter().any(names_resource)
             && covers(&self.operations, review.operation().name())
             && covers(&self.api_groups, kind.group())
             && covers(&self.api_versions, kind.version())
             && self.scope.as_deref() != Some(if kind.namespaced { "Cluster" } else { "Namespaced" })
-            && (self.resource_names.is_empty() || self.resource_names.iter().any(has_name))
+            && (self.resource_names.is_empty() || self.resource_names.iter().any(|name| name == review.name()))
     }
 }
 

@@ -99,8 +99,8 @@ impl Mutators {
     }
 }
 
-/// The mutating webhooks cannot change a deletion, but they are told of it and may refuse it.
-pub async fn announce_deletion(api: &Api, review: Review<'_>) -> Result<()> {
+/// The mutating webhooks cannot change a deletion or a connection, but they are told of it and may refuse it.
+pub async fn announce(api: &Api, review: Review<'_>) -> Result<()> {
     for webhook in configured(api, MUTATING) {
         if webhook.consult(api, review).await?.is_some_and(|verdict| verdict.patch.is_some()) {
             return Err(webhook.blame("attempted to modify the object, which is not supported for this operation"));
