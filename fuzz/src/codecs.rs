@@ -9,6 +9,7 @@ use coracle_model::selector::{FieldSelector, Selector};
 use coracle_model::time::{self, Timestamp};
 use coracle_model::{Indexes, Quantity, schema};
 use coracle_server::protobuf;
+use coracle_server::spdy::{Decoder, Encoder};
 use jiff::tz::TimeZone;
 
 pub fn text(input: &[u8]) -> bool {
@@ -42,4 +43,12 @@ pub fn protobuf(input: &[u8]) -> bool {
     let Some(message) = schema::message_for(object["apiVersion"].text(), object["kind"].text()) else { return false };
     schema::conform(message, &mut object).is_ok()
         && protobuf::encode(&object).inspect(|bytes| drop(protobuf::decode(bytes).unwrap())).is_ok()
+}
+
+pub fn spdy(input: &[u8]) -> bool {
+    let (mut decoder, mut encoder) = (Decoder::default(), Encoder::default());
+    input.chunks(61).all(|chunk| {
+        decoder.push(chunk);
+        std::iter::from_fn(|| decoder.pop().transpose()).all(|frame| frame.is_ok_and(|it| encoder.encode(&it).is_ok()))
+    })
 }

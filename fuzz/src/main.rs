@@ -19,9 +19,10 @@ struct Target {
     seeds: fn() -> Vec<Vec<u8>>,
 }
 
-const TARGETS: [Target; 5] = [
+const TARGETS: [Target; 6] = [
     Target { name: "text", run: codecs::text, seeds: seeds::texts },
     Target { name: "protobuf", run: codecs::protobuf, seeds: seeds::messages },
+    Target { name: "spdy", run: codecs::spdy, seeds: seeds::frames },
     Target { name: "cel", run: writes::schema_languages, seeds: seeds::expressions },
     Target { name: "manifest", run: writes::manifest, seeds: seeds::manifests },
     Target { name: "patch", run: writes::patch, seeds: seeds::patches },

@@ -3,7 +3,18 @@
 use coracle_model::json::Json;
 use coracle_model::{schema, yaml};
 use coracle_server::protobuf;
+use coracle_server::spdy::{Encoder, Frame};
 use serde_json::Value;
+
+pub fn frames() -> Vec<Vec<u8>> {
+    let open = |id, kind: &str| Frame::Open { id, headers: vec![("streamtype".into(), kind.into())], is_last: false };
+    let data = Frame::Data { id: 3, bytes: "hello".into(), is_last: true };
+    let (frames, mut encoder) = (
+        [open(1, "error"), open(3, "stdin"), Frame::Accept(1), data, Frame::Ping(1), Frame::Reset(3)],
+        Encoder::default(),
+    );
+    vec![frames.iter().flat_map(|frame| encoder.encode(frame).unwrap()).collect()]
+}
 
 pub fn texts() -> Vec<Vec<u8>> {
     bytes(&[

@@ -2,14 +2,20 @@
 
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use coracle_api::auth::{Action, ResourceAction, User};
 use coracle_api::subresources::API_AUDIENCE;
 use coracle_api::{ApiError, Reason, Result};
 use coracle_model::Text;
 use http::HeaderMap;
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
 
+use crate::streams::upgrade::listed;
 use crate::{Server, header};
+
+/// A browser cannot set a header on a WebSocket, so it offers a protocol that is this and its token.
+pub const BEARER_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
 /// The user of a certificate that TLS has verified.
 pub fn user_of_certificate(der: &[u8]) -> Option<User> {
@@ -24,7 +30,10 @@ impl Server {
         let credentials = header(headers, AUTHORIZATION).split_once(' ');
         let token =
             credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        let user = match (peer, token) {
+        let offered = listed(headers, SEC_WEBSOCKET_PROTOCOL).find_map(|it| it.strip_prefix(BEARER_PROTOCOL));
+        let offered = offered.map(|it| URL_SAFE_NO_PAD.decode(it).unwrap_or_default());
+        let offered = offered.as_deref().map(String::from_utf8_lossy);
+        let user = match (peer, token.or(offered.as_deref())) {
             (Some(user), _) => user,
             (None, None) => Arc::new(User::anonymous()),
             (None, Some(token)) => {

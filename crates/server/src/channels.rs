@@ -1,16 +1,26 @@
 //! Serves the subresources of a pod that its node answers: `log`, `exec`, `attach` and `portforward`.
 
-use coracle_api::nodes::{Channel, Entry, LogOptions};
+mod ports;
+mod process;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use coracle_api::auth::User;
+use coracle_api::nodes::{Channel, LogOptions};
 use coracle_api::validation::Findings;
 use coracle_api::{Api, ApiError, Result};
-use coracle_model::Resource;
 use coracle_model::time::{self, Timestamp};
+use coracle_model::{Key, Resource};
+use http::request::Parts;
 use serde_json::{Value, json};
 
-use crate::method_not_allowed;
 use crate::query::Query;
 use crate::reply::{self, Response};
 use crate::route::ResourcePath;
+use crate::streams::upgrade::Upgrade;
+use crate::{Server, method_not_allowed};
 
 pub fn of(path: &ResourcePath) -> Option<Channel> {
     let is_pod = path.group.is_empty() && path.version == "v1" && path.plural == "pods" && !path.namespace.is_empty();
@@ -25,21 +35,41 @@ pub fn resources() -> [Value; 4] {
     })
 }
 
-pub fn serve(api: &Api, channel: Channel, verb: &str, path: &ResourcePath, query: &Query) -> Result<Response> {
-    if !channel.verbs().contains(&verb) {
-        return Err(method_not_allowed());
+impl Server {
+    pub(crate) async fn serve_channel(
+        &self,
+        user: Arc<User>,
+        channel: Channel,
+        verb: &str,
+        path: &ResourcePath,
+        head: &Parts,
+        warnings: &mut Vec<String>,
+    ) -> Result<Response> {
+        if !channel.verbs().contains(&verb) {
+            return Err(method_not_allowed());
+        }
+        let (api, query) = (&self.api, Query::parse(head.uri.query().unwrap_or_default()));
+        let key = Resource::PODS.key(path.namespace.clone(), path.name.clone());
+        let pod = || api.cache().object(&key).ok_or_else(|| ApiError::not_found(&key));
+        match channel {
+            Channel::Log => log(api, &key, &query),
+            Channel::Attach | Channel::Exec => {
+                let entry = process::entry(channel, &query);
+                self.admit_connection(user, path, channel.kind(), process::options(&entry), warnings).await?;
+                process::serve(api, &pod()?.key, entry, Upgrade::of(head)?)
+            }
+            Channel::PortForward => {
+                let listed = ports::listed(&query)?;
+                let options = if listed.is_empty() { json!({}) } else { json!({"ports": listed}) };
+                self.admit_connection(user, path, channel.kind(), options, warnings).await?;
+                ports::serve(api, &*pod()?, listed, Upgrade::of(head)?)
+            }
+        }
     }
-    let (pod, container) = (Resource::PODS.key(path.namespace.clone(), path.name.clone()), query.text("container"));
-    if channel != Channel::Log {
-        let entry = Entry {
-            container: container.into(),
-            command: (channel == Channel::Exec).then(Vec::new),
-            ..Entry::default()
-        };
-        if channel == Channel::PortForward { api.ports(&pod).map(drop) } else { api.enter(&pod, entry).map(drop) }?;
-        return Err(method_not_allowed());
-    }
-    Ok(match api.logs(&pod, container, &log_options(&path.name, query, api.world().now())?)? {
+}
+
+fn log(api: &Api, pod: &Key, query: &Query) -> Result<Response> {
+    Ok(match api.logs(pod, query.text("container"), &log_options(&pod.name, query, api.world().now())?)? {
         Some(log) => reply::stream("text/plain", log),
         None => reply::with_code(204, reply::bytes("text/plain", "")),
     })
@@ -79,25 +109,4 @@ fn log_options(pod: &str, query: &Query, now: Timestamp) -> Result<LogOptions> {
         tail_lines: tail_lines.and_then(|lines| lines.try_into().ok()),
         limit_bytes: limit_bytes.and_then(|bytes| bytes.try_into().ok()),
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn log_options_are_read_or_refused_with_their_fields() {
-        let read = |query| log_options("web", &Query::parse(query), Timestamp::from_second(100).unwrap());
-        let options = read("sinceSeconds=40&tailLines=0&previous=true").unwrap();
-        assert_eq!((options.since.unwrap().as_second(), options.tail_lines, options.previous), (60, Some(0), true));
-        for (query, complaint) in [
-            ("tailLines=-1", "tailLines: Invalid value: -1: must be greater than or equal to 0"),
-            ("limitBytes=0", "limitBytes: Invalid value: 0: must be greater than 0"),
-            ("sinceSeconds=-9223372036854775808", "must be greater than 0"),
-            ("sinceSeconds=1&sinceTime=2020-01-01T00:00:00Z", "at most one of"),
-            ("sinceTime=noon", "sinceTime: "),
-        ] {
-            assert!(read(query).unwrap_err().to_string().contains(complaint), "{query}");
-        }
-    }
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::accept::{self, Encoding};
 use crate::reply::{self, Response};
-use crate::{authority, channels, unknown_path};
+use crate::{authority, channels, proxy, unknown_path};
 
 const AGGREGATED_VERSION: &str = "apidiscovery.k8s.io/v2";
 const AGGREGATED_TYPE: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -119,18 +119,20 @@ pub fn resources(kind: &Kind) -> impl Iterator<Item = Value> {
     set_list(&mut own, "shortNames", json!(kind.short_names));
     set_list(&mut own, "categories", json!(kind.categories));
     let channels = (kind.resource == Resource::PODS).then(channels::resources).into_iter().flatten();
-    std::iter::once(own).chain(channels).chain(kind.subresources.iter().map(move |&subresource| {
-        let (group, version, body) = body_type(kind, Some(subresource));
-        let mut entry = json!({
-            "name": format!("{plural}/{}", subresource.name()), "singularName": "", "namespaced": namespaced,
-            "kind": body, "verbs": subresource.verbs(),
-        });
-        if group != kind.group() {
-            entry.set("group", group);
-            entry.set("version", version);
-        }
-        entry
-    }))
+    std::iter::once(own).chain(channels).chain(proxy::resource(kind.resource)).chain(kind.subresources.iter().map(
+        move |&subresource| {
+            let (group, version, body) = body_type(kind, Some(subresource));
+            let mut entry = json!({
+                "name": format!("{plural}/{}", subresource.name()), "singularName": "", "namespaced": namespaced,
+                "kind": body, "verbs": subresource.verbs(),
+            });
+            if group != kind.group() {
+                entry.set("group", group);
+                entry.set("version", version);
+            }
+            entry
+        },
+    ))
 }
 
 fn summary(group: &[Version]) -> Value {

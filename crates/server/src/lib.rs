@@ -15,6 +15,7 @@ mod openid;
 mod outbound;
 mod pki;
 pub mod protobuf;
+mod proxy;
 mod query;
 mod render;
 mod reply;
@@ -22,11 +23,16 @@ mod resource_metrics;
 mod resources;
 mod route;
 pub mod signer;
+pub mod spdy;
+mod streams;
 mod table;
+#[cfg(test)]
+mod testbed;
 mod tokens;
 mod watch;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use aggregation::Aggregator;
 use coracle_api::auth::{Action, User};
@@ -48,6 +54,8 @@ pub struct Server {
     aggregator: Arc<Aggregator>,
     documents: Documents,
     metrics: Metrics,
+    /// Spreads proxied requests over a Service's pods.
+    turns: AtomicUsize,
 }
 
 impl Server {
@@ -58,13 +66,20 @@ impl Server {
             api,
             documents: Documents::default(),
             metrics: Metrics::default(),
+            turns: AtomicUsize::default(),
         }
     }
 
     /// `peer` is the user of the connection's client certificate.
     async fn handle(&self, peer: Option<Arc<User>>, request: http::Request<Incoming>) -> Response {
         let (head, mut body) = request.into_parts();
-        match self.dispatch(peer, &head, &mut body).await {
+        let route = Route::parse(head.uri.path());
+        if let Route::Resource(path) = &route
+            && let Some(subject) = proxy::of(path)
+        {
+            return Box::pin(self.serve_proxy(peer, subject, path, &head, body)).await;
+        }
+        match self.dispatch(peer, route, &head, &mut body).await {
             Ok(response) => response,
             Err(error) => {
                 body::discard(body).await;
@@ -73,10 +88,16 @@ impl Server {
         }
     }
 
-    async fn dispatch(&self, peer: Option<Arc<User>>, head: &Parts, body: &mut Incoming) -> Result<Response> {
+    async fn dispatch(
+        &self,
+        peer: Option<Arc<User>>,
+        route: Route,
+        head: &Parts,
+        body: &mut Incoming,
+    ) -> Result<Response> {
         let user = self.authenticate(peer, &head.headers)?;
         let query = Query::parse(head.uri.query().unwrap_or_default());
-        match Route::parse(head.uri.path()) {
+        match route {
             Route::Resource(path) => self.serve_resource(user, &path, &query, head, body).await,
             Route::Other(path) => {
                 self.api.authorize(&user, Action::Path { verb: &head.method.as_str().to_lowercase(), path: &path })?;

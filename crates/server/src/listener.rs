@@ -58,7 +58,7 @@ impl Server {
         });
         let mut http = auto::Builder::new(Spawner(world));
         http.http2().max_concurrent_streams(STREAMS_PER_CONNECTION);
-        if let Err(error) = http.serve_connection(TokioIo::new(stream), service).await {
+        if let Err(error) = http.serve_connection_with_upgrades(TokioIo::new(stream), service).await {
             tracing::debug!(%error, "a connection ended badly");
         }
     }

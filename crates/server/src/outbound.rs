@@ -16,9 +16,10 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use rustls::ClientConfig;
+use rustls::client::WantsClientCert;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, ConfigBuilder};
 use verifier::Verifier;
 
 use crate::pki::{Identity, crypto};
@@ -89,8 +90,7 @@ impl Outbound {
         if let Some(client) = clients.get(to) {
             return Ok(client.clone());
         }
-        let tls = ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
-        let tls = tls.dangerous().with_custom_certificate_verifier(Arc::new(Verifier::new(to.authorities.as_deref())?));
+        let tls = trusting(to.authorities.as_deref())?;
         let tls = match &self.identity {
             None => tls.with_no_client_auth(),
             Some(Identity { certificate, key }) => tls.with_client_auth_cert(
@@ -114,6 +114,12 @@ impl Outbound {
         clients.insert(to.clone(), client.clone());
         Ok(client)
     }
+}
+
+/// `authorities` are as in a [`Destination`].
+pub(crate) fn trusting(authorities: Option<&[u8]>) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
+    let tls = ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
+    Ok(tls.dangerous().with_custom_certificate_verifier(Arc::new(Verifier::new(authorities)?)))
 }
 
 fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {

@@ -1,6 +1,5 @@
 //! Builds HTTP responses.
 
-use std::convert::Infallible;
 use std::io::Write;
 
 use bytes::Bytes;
@@ -21,10 +20,11 @@ use crate::header;
 const MIN_GZIP_BYTES: usize = 128 << 10;
 const MAX_WARNING_CHARS: usize = 4096;
 
-pub type Response = http::Response<UnsyncBoxBody<Bytes, Infallible>>;
+/// Only a body that is relayed can fail.
+pub type Response = http::Response<UnsyncBoxBody<Bytes, hyper::Error>>;
 
 pub fn bytes(content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    with_type(content_type, Full::new(body.into()).boxed_unsync())
+    with_type(content_type, Full::new(body.into()).map_err(|never| match never {}).boxed_unsync())
 }
 
 pub fn json(value: &Value) -> Response {
@@ -35,7 +35,7 @@ pub fn stream(content_type: &'static str, chunks: impl Stream<Item = Vec<u8>> + 
     with_type(content_type, StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk.into())))).boxed_unsync())
 }
 
-fn with_type(content_type: &'static str, body: UnsyncBoxBody<Bytes, Infallible>) -> Response {
+fn with_type(content_type: &'static str, body: UnsyncBoxBody<Bytes, hyper::Error>) -> Response {
     let mut response = Response::new(body);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
@@ -63,6 +63,12 @@ pub fn refusal(error: &ApiError) -> Response {
     if let Some(seconds) = error.details["retryAfterSeconds"].as_u64() {
         response.headers_mut().insert(RETRY_AFTER, seconds.into());
     }
+    response
+}
+
+pub fn with_warnings(outcome: Result<Response>, warnings: &[String]) -> Response {
+    let mut response = outcome.unwrap_or_else(|error| refusal(&error));
+    warnings.iter().for_each(|warning| add_warning(&mut response, warning));
     response
 }
 

@@ -43,7 +43,9 @@ impl Server {
             return Box::pin(self.aggregator.forward(&remote, &user, head, body)).await;
         }
         if let Some(channel) = channels::of(path) {
-            return channels::serve(&self.api, channel, verb, path, query);
+            let mut warnings = Vec::new();
+            let outcome = Box::pin(self.serve_channel(user, channel, verb, path, head, &mut warnings)).await;
+            return Ok(reply::with_warnings(outcome, &warnings));
         }
         let mut request = self.resolve(user, verb, path)?;
         if let Some(deprecation) = request.kind.custom.as_ref().and_then(|custom| custom.deprecation()) {
@@ -51,8 +53,7 @@ impl Server {
         }
         let started = self.api.world().now();
         let outcome = self.respond(verb, &mut request, query, head, body).await;
-        let mut response = outcome.unwrap_or_else(|error| reply::refusal(&error));
-        request.take_warnings().iter().for_each(|warning| reply::add_warning(&mut response, warning));
+        let response = reply::with_warnings(outcome, &request.take_warnings());
         self.metrics.count(
             verb,
             &request,
@@ -62,7 +63,7 @@ impl Server {
         Ok(response)
     }
 
-    fn authorize(&self, user: &User, verb: &str, path: &ResourcePath, query: &Query) -> Result<()> {
+    pub(crate) fn authorize(&self, user: &User, verb: &str, path: &ResourcePath, query: &Query) -> Result<()> {
         // A list or watch of one name is allowed by a rule for that name.
         let fields: FieldSelector = query.text("fieldSelector").parse().unwrap_or_default();
         let selected =
@@ -83,6 +84,24 @@ impl Server {
                     .unwrap_or_default(),
             }),
         )
+    }
+
+    /// Asks the webhooks and the policies about a subresource that is a connection. `kind` is that of its `options`.
+    pub(crate) async fn admit_connection(
+        &self,
+        user: Arc<User>,
+        path: &ResourcePath,
+        kind: &str,
+        mut options: Value,
+        warnings: &mut Vec<String>,
+    ) -> Result<()> {
+        let parent = self.api.catalog().by_path(&path.group, &path.version, &path.plural).cloned();
+        let request = Request::new(user, parent.ok_or_else(unknown_path)?, path.namespace.clone(), path.name.clone());
+        options.set("apiVersion", "v1");
+        options.set("kind", kind);
+        let verdict = self.api.admit_connection(&request, &path.subresource, &options).await;
+        warnings.extend(request.take_warnings());
+        verdict
     }
 
     fn resolve(&self, user: Arc<User>, verb: &str, path: &ResourcePath) -> Result<Request> {
