@@ -6,11 +6,13 @@ mod api;
 mod apply;
 mod autoscaling;
 mod bad_input;
+mod busybox;
 mod comparisons;
 mod conversion;
 mod custom;
 mod expect;
 mod faults;
+mod images;
 mod kubectl;
 mod lifecycle;
 mod mock;
@@ -144,6 +146,7 @@ pub async fn run(args: Args) -> Result<()> {
         autoscaling::CASES,
         simulated_pods::CASES,
         faults::CASES,
+        images::CASES,
         validation::CASES,
         lifecycle::CASES,
         bad_input::CASES,

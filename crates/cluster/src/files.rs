@@ -6,6 +6,8 @@ use std::path::Path;
 pub use coracle_store::DataFolder;
 
 pub const DATABASE: &str = "state.db";
+/// A folder.
+pub const IMAGES: &str = "images";
 pub const KEYS: &str = "keys.json";
 pub const KUBECONFIG: &str = "kubeconfig";
 pub const LOG: &str = "log";
@@ -13,8 +15,8 @@ pub const PID: &str = "pid";
 pub const PORT: &str = "port";
 
 /// Every name that coracle writes there.
-pub(crate) const ALL: [&str; 10] =
-    [DATABASE, "state.db-wal", "state.db-journal", KEYS, KUBECONFIG, LOG, PID, PORT, "format", "lock"];
+pub(crate) const ALL: [&str; 11] =
+    [IMAGES, DATABASE, "state.db-wal", "state.db-journal", KEYS, KUBECONFIG, LOG, PID, PORT, "format", "lock"];
 
 /// Removes a stopped cluster's files and, unless it holds others, its folder.
 pub fn remove(folder: &Path) -> io::Result<()> {
@@ -22,7 +24,9 @@ pub fn remove(folder: &Path) -> io::Result<()> {
         outcome.or_else(|error| if error.kind() == harmless { Ok(()) } else { Err(error) })
     };
     for name in ALL {
-        ignoring(io::ErrorKind::NotFound, std::fs::remove_file(folder.join(name)))?;
+        let path = folder.join(name);
+        let outcome = if name == IMAGES { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) };
+        ignoring(io::ErrorKind::NotFound, outcome)?;
     }
     ignoring(io::ErrorKind::DirectoryNotEmpty, std::fs::remove_dir(folder.canonicalize()?))
 }

@@ -4,6 +4,8 @@ mod apply;
 mod caveats;
 pub mod faults;
 pub mod files;
+#[cfg(all(target_os = "linux", feature = "containers"))]
+mod images;
 pub mod kubeconfig;
 mod live;
 mod local;
@@ -33,6 +35,9 @@ pub enum StartError {
     Folder(#[from] coracle_store::FolderError),
     #[error(transparent)]
     Database(#[from] coracle_store::OpenError),
+    #[cfg(all(target_os = "linux", feature = "containers"))]
+    #[error(transparent)]
+    Images(#[from] coracle_containers::images::Error),
     #[error(transparent)]
     Pki(#[from] coracle_server::PkiError),
     #[error("cannot read the cluster's keys: {0}")]

@@ -52,6 +52,8 @@ impl LiveCluster {
 
         let (folder, store) = existing.map_or_else(|| open(&world, path, storage), Ok)?;
         let pki = keys(&folder)?;
+        #[cfg(all(target_os = "linux", feature = "containers"))]
+        let images = coracle_containers::images::Images::open(&path.join(files::IMAGES))?;
         let outside = Outside {
             signer: Some(Arc::new(Tokens::new(&pki)?)),
             transport: Some(Arc::new(Outbound::default())),
@@ -60,6 +62,8 @@ impl LiveCluster {
         let surroundings = Surroundings { outside, authority: Some(pki.authority.certificate.clone()), local: None };
         let cluster = Cluster::start(&world, store, settings, surroundings).await?;
         let server = Server::new(cluster.api().clone(), &pki);
+        #[cfg(all(target_os = "linux", feature = "containers"))]
+        let server = server.with_images(Arc::new(crate::images::Served(images)));
         if settings.controllers {
             coracle_server::signer::start(&Context::new(cluster.api(), "kube-controller-manager"), &pki)?;
         }

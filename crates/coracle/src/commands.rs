@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub mod down;
+pub mod image;
 pub mod kubeconfig;
 pub mod list;
 pub mod node;

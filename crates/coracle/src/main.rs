@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{down, kubeconfig, list, node, serve, up, validate};
+use commands::{down, image, kubeconfig, list, node, serve, up, validate};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -32,6 +32,9 @@ enum Command {
     /// Partition, heal or kill nodes, and give their problem detector something to find
     #[command(subcommand, after_help = node::EXAMPLES)]
     Node(node::Action),
+    /// Load images into a cluster, and list them
+    #[command(subcommand, after_help = image::EXAMPLES)]
+    Image(image::Action),
 }
 
 fn main() -> ExitCode {
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
         Command::Kubeconfig(location) => kubeconfig::run(&location),
         Command::Validate(args) => validate::run(args),
         Command::Node(action) => node::run(action),
+        Command::Image(action) => image::run(action),
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.

@@ -8,6 +8,7 @@ mod channels;
 mod discovery;
 mod documents;
 mod health;
+pub mod images;
 mod listener;
 mod metrics;
 mod openapi;
@@ -53,6 +54,7 @@ pub struct Server {
     api: Arc<Api>,
     aggregator: Arc<Aggregator>,
     documents: Documents,
+    images: Option<Arc<dyn images::Store>>,
     metrics: Metrics,
     /// Spreads proxied requests over a Service's pods.
     turns: AtomicUsize,
@@ -65,6 +67,7 @@ impl Server {
             aggregator: Aggregator::start(&api, pki),
             api,
             documents: Documents::default(),
+            images: None,
             metrics: Metrics::default(),
             turns: AtomicUsize::default(),
         }
@@ -81,6 +84,7 @@ impl Server {
         }
         match self.dispatch(peer, route, &head, &mut body).await {
             Ok(response) => response,
+            Err(error) if head.uri.path() == images::PATH => self.refuse_archive(body, &error),
             Err(error) => {
                 body::discard(body).await;
                 reply::refusal(&error)
@@ -101,6 +105,9 @@ impl Server {
             Route::Resource(path) => self.serve_resource(user, &path, &query, head, body).await,
             Route::Other(path) => {
                 self.api.authorize(&user, Action::Path { verb: &head.method.as_str().to_lowercase(), path: &path })?;
+                if path == images::PATH {
+                    return self.serve_images(&head.method, &query, body).await;
+                }
                 if head.method != Method::GET && head.method != Method::HEAD {
                     return Err(method_not_allowed());
                 }

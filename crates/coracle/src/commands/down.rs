@@ -20,7 +20,7 @@ const PATIENCE: (u32, Duration) = (5000, Duration::from_millis(2));
 pub struct Args {
     #[command(flatten)]
     location: Location,
-    /// Also remove its objects, its keys and its context
+    /// Also remove its objects, its images, its keys and its context
     #[arg(long)]
     delete: bool,
 }
