@@ -6,6 +6,7 @@ mod api;
 mod apply;
 mod autoscaling;
 mod bad_input;
+mod browser;
 mod busybox;
 mod comparisons;
 mod conversion;
@@ -19,6 +20,7 @@ mod mock;
 mod openid;
 mod parity;
 mod reads;
+mod report;
 mod shop;
 mod simulated_backends;
 mod simulated_pods;
@@ -148,6 +150,7 @@ pub async fn run(args: Args) -> Result<()> {
         faults::CASES,
         images::CASES,
         validation::CASES,
+        report::CASES,
         lifecycle::CASES,
         bad_input::CASES,
     ];

@@ -5,6 +5,7 @@ pub mod image;
 pub mod kubeconfig;
 pub mod list;
 pub mod node;
+pub mod report;
 pub mod serve;
 pub mod source;
 pub mod up;

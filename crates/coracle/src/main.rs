@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{down, image, kubeconfig, list, node, serve, up, validate};
+use commands::{down, image, kubeconfig, list, node, report, serve, up, validate};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -35,6 +35,8 @@ enum Command {
     /// Load images into a cluster, and list them
     #[command(subcommand, after_help = image::EXAMPLES)]
     Image(image::Action),
+    /// Make an HTML page from JUnit files or Prow's folders
+    Report(report::Args),
 }
 
 fn main() -> ExitCode {
@@ -47,6 +49,7 @@ fn main() -> ExitCode {
         Command::Validate(args) => validate::run(args),
         Command::Node(action) => node::run(action),
         Command::Image(action) => image::run(action),
+        Command::Report(args) => report::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.

@@ -1,6 +1,6 @@
 //! The plain model of a test run. Text in it may be anything: the writers escape it.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -194,6 +194,21 @@ impl Run {
     }
 }
 
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed, {} passed", self.failed, self.passed)?;
+        let others = [(self.flaky, "flaky"), (self.skipped, "skipped")];
+        others.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, word)| write!(f, ", {count} {word}"))
+    }
+}
+
+impl Test {
+    /// What identifies it across runs.
+    pub(crate) fn key(&self) -> (&str, &str) {
+        (&self.suite, &self.name)
+    }
+}
+
 impl Outcome {
     pub fn failure(&self) -> Option<&Failure> {
         match self {
@@ -210,5 +225,20 @@ impl Timeline {
         if self.samples.last().is_none_or(|last| Sample { at: sample.at, ..*last } != sample) {
             self.samples.push(sample);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeline_keeps_the_last_sample_of_a_moment_and_only_changes() {
+        let sample = |at, nodes| Sample { at: Duration::from_secs(at), nodes, ..Sample::default() };
+        let mut timeline = Timeline::default();
+        for (at, nodes) in [(0, 1), (0, 3), (5, 3), (9, 4), (9, 3), (12, 2)] {
+            timeline.record(sample(at, nodes));
+        }
+        assert_eq!(timeline.samples, [sample(0, 3), sample(12, 2)]);
     }
 }
