@@ -20,6 +20,15 @@ pub struct Location {
 }
 
 impl Location {
+    pub fn in_folder(dir: PathBuf) -> Self {
+        Self { name: None, dir: Some(dir) }
+    }
+
+    /// The named cluster, if there is one.
+    pub fn existing(name: &str) -> Option<Self> {
+        Some(Self { name: Some(parse_name(name).ok()?), dir: None }).filter(|it| it.existing_folder().is_ok())
+    }
+
     /// Absent for a cluster in a folder of the user's choice.
     pub fn name(&self) -> Option<&str> {
         self.dir.is_none().then(|| self.name.as_deref().unwrap_or(DEFAULT_NAME))

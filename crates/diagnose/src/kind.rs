@@ -14,7 +14,7 @@ pub struct Kind {
 const NAMESPACED: bool = true;
 const GLOBAL: bool = false;
 
-/// What some check reads. Owners come first, so that a list is never older than what is expected of it.
+/// What some check reads.
 const EXAMINED: &[(&str, Resource, bool, &str)] = &[
     ("Cluster", Resource::CLUSTERS, GLOBAL, ""),
     ("InstanceGroup", Resource::INSTANCE_GROUPS, GLOBAL, "ig"),
@@ -56,6 +56,10 @@ impl Kind {
             namespaced,
             short_names: short.split_whitespace().map(Text::from).collect(),
         })
+    }
+
+    pub(crate) fn resource_of(group: &str, plural: &str) -> Resource {
+        if group.is_empty() { Resource::intern(plural) } else { Resource::intern(&format!("{plural}.{group}")) }
     }
 
     /// Whether kubectl would take `word` for it: `po`, `Pod`, `pods`, `deploy.apps` or `deployments.v1.apps`.

@@ -128,11 +128,24 @@ impl Snapshot {
         self.coverage.insert(resource, coverage);
     }
 
+    /// Adds `namespace` to where `resource` is covered or, if it is empty, the whole cluster.
+    pub(crate) fn widen(&mut self, resource: Resource, namespace: Text) {
+        match self.coverage.get_mut(&resource) {
+            _ if namespace.is_empty() => self.cover(resource, Coverage::Everywhere),
+            Some(Coverage::Everywhere) => {}
+            Some(Coverage::Namespaces(names)) => drop(names.insert(namespace)),
+            _ => self.cover(resource, Coverage::Namespaces([namespace].into())),
+        }
+    }
+
     /// Why some objects of `resource` may be missing from `namespace` or, if that is empty, from the whole cluster.
     pub fn gap(&self, resource: Resource, namespace: &str) -> Option<Gap> {
         let cause = match self.coverage.get(&resource) {
             Some(Coverage::Everywhere) => return None,
             Some(Coverage::Namespaces(names)) if names.contains(namespace) => return None,
+            Some(Coverage::Namespaces(names)) if names.len() > 5 => {
+                GapCause::OnlyIn(format!("{} namespaces", names.len()))
+            }
             Some(Coverage::Namespaces(names)) => {
                 GapCause::OnlyIn(Vec::from_iter(names.iter().map(Text::as_str)).join(", "))
             }

@@ -35,7 +35,8 @@ pub fn validate(snapshot: &Snapshot) -> Report {
     let mut gaps = Vec::from_iter(machine_gap(snapshot, &groups));
     gaps.extend(Report::KINDS[2..].iter().filter_map(|resource| snapshot.gap(*resource, "")));
     let misread = Vec::from_iter(Report::KINDS.iter().filter_map(|resource| snapshot.misreading(*resource)));
-    let is_conclusive = has_nodes && snapshot.gap(Resource::PODS, pods::SYSTEM).is_none() && misread.is_empty();
+    let has_pods = snapshot.gap(Resource::PODS, "").is_none_or(|gap| matches!(gap.cause, GapCause::OnlyIn(_)));
+    let is_conclusive = has_nodes && has_pods && misread.is_empty();
     gaps.extend(misread);
     let nodes = nodes.values().map(NodeSummary::of).collect();
     Report { cluster: snapshot.cluster.clone(), groups, nodes, failures, gaps, is_conclusive }
@@ -63,7 +64,7 @@ fn machine_gap(snapshot: &Snapshot, groups: &[Group]) -> Option<Gap> {
         (Some(cause), _) => cause.clone(),
         (None, None) => return None,
         _ if groups.iter().any(|group| group.is_missing || group.members.is_some()) => return None,
-        (None, Some(Gap { cause: GapCause::NotServed, .. })) => GapCause::NoStateStore,
+        (None, Some(Gap { cause: GapCause::NotServed | GapCause::NotIncluded, .. })) => GapCause::NoStateStore,
         (None, Some(gap)) => gap.cause,
     };
     Some(Gap { kind: "Machine".into(), cause })

@@ -1,4 +1,4 @@
-//! `coracle validate cluster`: kOps' checks, flags and output, for the cluster in a kubeconfig.
+//! `coracle validate cluster`: kOps' checks, flags and output, for a live cluster or a dump.
 
 use std::{
     io::{self, Write},
@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use coracle_diagnose::{Report, Wanted, validate};
 use coracle_model::time::parse_duration;
 
@@ -17,6 +17,9 @@ pub struct Args {
     /// What to validate
     #[arg(value_parser = ["cluster"])]
     subject: String,
+    /// The same as --name
+    #[arg(conflicts_with_all = ["name", "dir"])]
+    cluster: Option<String>,
     /// The form of the report
     #[arg(short, long, value_enum, default_value = "table")]
     output: Output,
@@ -41,10 +44,15 @@ enum Output {
 }
 
 /// Prints one report, the last. Progress goes to standard error.
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    args.source.name = args.cluster.take().or(args.source.name);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (report, passed) = runtime.block_on(async {
         let reader = args.source.open().await?;
+        ensure!(
+            reader.is_live() || (args.wait.is_none() && args.count <= 1),
+            "a file never changes: drop --wait and --count"
+        );
         repeat(&args, async || Ok(validate(&reader.snapshot(Wanted::Validation).await?))).await
     })?;
     let text = match args.output {
@@ -87,7 +95,10 @@ fn progress(outcome: &Result<Report>, passes: u32, count: u32) -> String {
         Ok(report) => {
             let failures = report.failures.iter().map(ToString::to_string);
             let first = failures.chain(report.gaps.iter().map(ToString::to_string)).next().unwrap_or_default();
-            format!("cluster not yet healthy: {first}")
+            let ready = report.nodes.iter().filter(|node| node.status == "True").count();
+            let more = report.failures.len().saturating_sub(1);
+            let others = if more > 0 { format!(", and {more} more") } else { String::new() };
+            format!("cluster not yet healthy, {ready} of {} nodes ready: {first}{others}", report.nodes.len())
         }
     }
 }

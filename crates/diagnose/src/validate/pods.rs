@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{ExpectedNode, Failure, PodFault, Problem};
 use crate::{KOPS_LABEL, Origin, Snapshot};
 
-pub const SYSTEM: &str = "kube-system";
+const SYSTEM: &str = "kube-system";
 pub const NODE_CRITICAL: &str = "system-node-critical";
 pub const CRITICAL_CLASSES: [&str; 2] = ["system-cluster-critical", NODE_CRITICAL];
 pub const CONTROL_PLANE_PODS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];

@@ -16,12 +16,12 @@ pub struct Report {
     pub nodes: Vec<NodeSummary>,
     pub failures: Vec<Failure>,
     pub gaps: Vec<Gap>,
-    /// Its nodes and the pods of `kube-system` were seen and understood.
+    /// Its nodes, and the pods of some namespace at least, were seen and understood.
     pub(super) is_conclusive: bool,
 }
 
 impl Report {
-    /// The kinds that validation reads. Owners come first, so that a list is never older than what is expected of it.
+    /// The kinds that validation reads. The first two are coracle's own.
     pub const KINDS: &[Resource] = &[Resource::INSTANCE_GROUPS, Resource::INSTANCES, Resource::NODES, Resource::PODS];
 
     /// Any cluster may lack coracle's own kinds, but none is called healthy with its nodes or pods unseen.
