@@ -1,4 +1,4 @@
-//! Gives each LoadBalancer Service an address, as a cloud would. Nothing listens there.
+//! Gives each LoadBalancer Service an address, as a cloud would. Only with local nodes does anything listen there.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
@@ -17,6 +17,8 @@ use serde_json::{Value, json};
 
 /// Set aside for documentation, so they are nobody's.
 const NETWORKS: [[u8; 3]; 2] = [[203, 0, 113], [198, 51, 100]];
+/// The ConfigMap in `kube-system` in which the network of local nodes names a /24 whose addresses answer.
+const LOCAL_NETWORK: &str = "coracle-network";
 
 /// Its protocol and number.
 type Port = (Text, i64);
@@ -51,8 +53,13 @@ impl View for Service {
 }
 
 impl Service {
-    /// An address that someone else has written counts, unless the Service asks for another.
-    fn needs_address(&self) -> bool {
+    /// An address that someone else has written counts, unless the Service asks for another. One that is made up gives
+    /// way once there are real ones.
+    fn needs_address(&self, are_real: bool) -> bool {
+        let is_made_up = |ip: &Text| ip.parse().is_ok_and(|ip| NETWORKS.contains(&network_of(ip)));
+        if self.is_ours && are_real && self.requested.is_empty() && self.addresses.iter().any(is_made_up) {
+            return true;
+        }
         let canonical = self.requested.parse().map(|ip: IpAddr| Text::from(ip.to_string()));
         let has_requested = self.requested.is_empty() || canonical.is_ok_and(|ip| self.addresses.contains(&ip));
         self.is_ours && (self.addresses.is_empty() || !has_requested)
@@ -77,6 +84,12 @@ pub fn start(context: &Context) {
         if let Some(controller) = listener.upgrade() {
             controller.note(change);
             services.add(change.object.key.clone());
+        }
+    });
+    let services = queue.clone();
+    context.cache.listen(&[Resource::CONFIG_MAPS], move |cache, change| {
+        if change.object.name() == LOCAL_NETWORK {
+            cache.objects(Resource::SERVICES, "").iter().for_each(|service| services.add(service.key.clone()));
         }
     });
     context.run("load balancer", queue, move |key| controller.clone().reconcile(key));
@@ -116,7 +129,8 @@ impl Controller {
 
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next> {
         let service = self.context.cache.object(&key).map(Typed::<Service>::new);
-        if let Some(service) = service.filter(|it| it.needs_address() && !it.meta().is_terminating()) {
+        let are_real = self.local_network().is_some();
+        if let Some(service) = service.filter(|it| it.needs_address(are_real) && !it.meta().is_terminating()) {
             self.events.normal(&service.object, "EnsuringLoadBalancer", "Ensuring load balancer");
             unless_gone(self.assign(&service).await).inspect_err(|error| {
                 let message = format!("Error syncing load balancer: failed to ensure load balancer: {error}");
@@ -136,10 +150,16 @@ impl Controller {
         Ok(())
     }
 
+    fn local_network(&self) -> Option<[u8; 3]> {
+        let published = self.context.cache.object(&Resource::CONFIG_MAPS.key("kube-system", LOCAL_NETWORK))?.to_value();
+        published["data"]["loadBalancerRange"].text().strip_suffix("/24")?.parse().ok().map(network_of)
+    }
+
     fn reserve(&self, service: &Typed<Service>) -> Result<Text, String> {
         let mut holders = self.holders.lock();
         let address = if service.requested.is_empty() {
-            let pool = NETWORKS.iter().flat_map(|&[a, b, c]| (1..u8::MAX).map(move |d| Ipv4Addr::new(a, b, c, d)));
+            let networks = self.local_network().map_or(NETWORKS.to_vec(), |local| vec![local]);
+            let pool = networks.iter().flat_map(|&[a, b, c]| (1..u8::MAX).map(move |d| Ipv4Addr::new(a, b, c, d)));
             let free = pool.map(|ip| Text::from(ip.to_string())).find(|ip| !holders.contains_key(ip));
             free.ok_or("every address is taken: name another in spec.loadBalancerIP")?
         } else {
@@ -154,6 +174,11 @@ impl Controller {
         sharers.insert(service.key().clone(), service.ports.clone());
         Ok(address)
     }
+}
+
+fn network_of(address: Ipv4Addr) -> [u8; 3] {
+    let [network @ .., _] = address.octets();
+    network
 }
 
 fn release(holders: &mut Holders, address: &Text, service: &Key) {
@@ -207,6 +232,19 @@ mod tests {
         trial.edit(&first, json!({"spec": {"loadBalancerIP": "192.0.2.10"}})).await;
         trial.advance(1).await;
         assert_eq!([first, second].map(|it| ingress(&trial, &it).remove("ip")), ["192.0.2.10", "192.0.2.9"]);
+    }
+
+    #[tokio::test]
+    async fn made_up_addresses_give_way_to_those_of_local_nodes() {
+        let trial = Trial::new().await;
+        let (any, named) =
+            (create(&trial, "any", "").await, create(&trial, "named", "loadBalancerIP: 203.0.113.9").await);
+        let metadata = "metadata: {name: coracle-network, namespace: kube-system}";
+        let data = "data: {loadBalancerRange: 10.7.255.0/24}";
+        trial.create(&format!("{{apiVersion: v1, kind: ConfigMap, {metadata}, {data}}}")).await;
+        let later = create(&trial, "later", "").await;
+        let addresses = [any, named, later].map(|it| ingress(&trial, &it).remove("ip"));
+        assert_eq!(addresses, ["10.7.255.1", "203.0.113.9", "10.7.255.2"]);
     }
 
     #[tokio::test]
