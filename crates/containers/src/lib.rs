@@ -2,5 +2,6 @@
 
 pub mod environment;
 pub mod images;
+pub mod network;
 pub mod pod_files;
 pub mod volumes;
