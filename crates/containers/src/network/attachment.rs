@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use coracle_model::{Labels, Object, Text};
 use serde::{Deserialize, Serialize};
 
+use super::error::{Error, Result};
 use super::rules::{Protocol, Ruleset, deliver};
 
 /// It is saved beside the namespace, since the Pod may be gone while its containers still run.
@@ -62,6 +63,13 @@ impl Attachment {
             address,
             ports: containers.into_iter().chain(sidecars).flat_map(|container| container.ports).collect(),
         }
+    }
+
+    /// Translating loopback would take `route_localnet`, which opens the node's own loopback to its pods.
+    pub fn check_host_ports(&self) -> Result<()> {
+        let is_loopback = |port: &&ContainerPort| port.host_ip.parse().is_ok_and(|it: Ipv4Addr| it.is_loopback());
+        let refused = self.ports.iter().filter(|port| port.host_port != 0).find(is_loopback);
+        refused.map_or(Ok(()), |port| Err(Error::LoopbackHostPort(port.host_port)))
     }
 
     /// Adds to a [`Ruleset::translating`] of the node at `node`.

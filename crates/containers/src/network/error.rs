@@ -26,6 +26,8 @@ pub enum Error {
     OutOfRange { addresses: Ipv4Net, range: Ipv4Net },
     #[error("{0:?} cannot name a node or a pod")]
     BadName(String),
+    #[error("the host port {0} cannot be on loopback on a local node: leave out its hostIP")]
+    LoopbackHostPort(u16),
     #[error("the node {0} has no network")]
     NoSuchNode(String),
 }

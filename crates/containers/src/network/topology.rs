@@ -85,13 +85,19 @@ impl Topology {
     pub fn open(folder: &Path, cache: &Cache) -> Result<Self> {
         let folder =
             fs::create_dir_all(folder).and_then(|()| folder.canonicalize()).during("make the network's folder")?;
-        let hub = match Namespace::adopt(&folder.join(HUB)) {
-            Some(hub) => hub,
-            None => {
-                remove_namespaces(&folder)?;
-                Namespace::create(&folder.join(HUB), Links::of_new_router).during("make the hub's namespace")?.0
+        if let Some(hub) = Namespace::adopt(&folder.join(HUB)) {
+            return Self::around(hub, folder, cache);
+        }
+        remove_namespaces(&folder)?;
+        let (hub, _) = Namespace::create(&folder.join(HUB), Links::of_new_router).during("make the hub's namespace")?;
+        Self::around(hub, folder.clone(), cache).inspect_err(|_| {
+            if let Err(error) = super::sweep(&folder) {
+                tracing::warn!(%error, "part of the network is left behind");
             }
-        };
+        })
+    }
+
+    fn around(hub: Namespace, folder: PathBuf, cache: &Cache) -> Result<Self> {
         let range = host::join(&folder, &hub)?;
         let furnish = || {
             let mut links = Links::open()?;
@@ -145,6 +151,7 @@ impl Topology {
         let node = self.node(node).ok_or_else(|| Error::NoSuchNode(node.into()))?;
         let folder = child(&node.folder.join(PODS), &pod.uid)?;
         check_within(node.site.pod_range, pod.address.into())?;
+        pod.check_host_ports()?;
         // A pod that had this address before, or this pod at another.
         for old in node.all_pods().iter().filter(|old| (old.uid == pod.uid) != (old.address == pod.address)) {
             let _turn = self.turns.take(&old.uid);

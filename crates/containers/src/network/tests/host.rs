@@ -69,6 +69,8 @@ fn pods_go_out_through_a_closed_firewall_and_the_last_cluster_restores_the_host(
         assert!(is_silent(&outside, a.address, 8080).await && is_silent(&b.namespace, a.address, 8080).await);
         first.stop(&folders[0]).await;
         assert_eq!(call(&b.namespace, remote, 8080).await, "outside sees 198.51.100.1");
+        // The rules go even if the link has gone before them.
+        links.remove(&second.network.range().name()).unwrap();
         second.stop(&folders[1]).await;
         sweep(&folders[1]).unwrap();
         assert_eq!(state_of_host(), before);
@@ -93,6 +95,7 @@ fn a_range_avoids_the_hosts_routes_and_is_kept_or_said_to_clash() {
         fs::copy(first.join("range"), copy.join("range")).unwrap();
         let error = Network::start(&copy, &*Rig::new(1).await).err().unwrap().to_string();
         assert!(error.contains(&format!("addresses in {range}, which now clashes")), "{error}");
+        assert!(!copy.join("hub").exists());
         sweep(&copy).unwrap();
         assert!(call(&host, bench.pod("a", 1, 1).await.address, 8080).await.starts_with("a sees"));
     });

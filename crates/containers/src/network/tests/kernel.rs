@@ -182,6 +182,11 @@ fn many_pods_come_and_go_together() {
 
         let stray = bench.network.add_pod("2", &pods[1].object, pods[1].address).await.unwrap_err();
         assert!(stray.to_string().contains("is outside"), "{stray}");
+        let container = "{name: c, image: i, ports: [{containerPort: 1, hostPort: 2, hostIP: 127.0.0.1}]}";
+        let shy =
+            format!("{{apiVersion: v1, kind: Pod, metadata: {{name: shy}}, spec: {{containers: [{container}]}}}}");
+        let shy = bench.network.add_pod("1", &bench.rig.create(&shy).await, pods[1].address).await.unwrap_err();
+        assert!(shy.to_string().contains("cannot be on loopback"), "{shy}");
         let (address, range) = bench.network.range().node(3).unwrap();
         assert!(bench.network.add_node("..", address, range).await.is_err());
         bench.network.remove_node("1").await.unwrap();
