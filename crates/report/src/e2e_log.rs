@@ -1,6 +1,6 @@
 //! What the log of a Ginkgo spec holds: its steps and, in Kubernetes' e2e tests, the events, pods and nodes.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, mem, time::Duration};
 
 use crate::{Event, Failure, Node, Pod, Step, StepOutcome, text::patterns, times::parse_span};
 
@@ -53,6 +53,8 @@ struct Steps {
     /// The latest time of day in the log.
     clock: Option<Duration>,
     elapsed: Duration,
+    /// Whether the log has told the time since the last step.
+    clock_is_fresh: bool,
     before_failure: Option<usize>,
     before_teardown: Option<usize>,
 }
@@ -67,6 +69,7 @@ impl Steps {
         if passed < DAY / 2 {
             self.elapsed += passed;
             self.clock = Some(now);
+            self.clock_is_fresh = true;
         }
     }
 
@@ -81,7 +84,8 @@ impl Steps {
             self.see_clock(&suffix[1]);
             text = &text[..text.len() - suffix[0].len()];
         }
-        self.all.push(Step { text: text.to_owned(), at: self.clock.map(|_| self.elapsed), ..Step::default() });
+        let at = mem::take(&mut self.clock_is_fresh).then_some(self.elapsed);
+        self.all.push(Step { text: text.to_owned(), at, ..Step::default() });
     }
 
     fn finish(mut self) -> Vec<Step> {
@@ -153,7 +157,7 @@ mod tests {
             "STEP: a\nNov  3 23:59:50.000: INFO: x\nNov  4 00:00:10.000: INFO: y\nSTEP: b\n[AfterEach] z\nSTEP: c";
         assert_eq!(read(log).0, ["a None Passed", "b Some(20) Failed"]);
         let late = format!("{log}\nNov  4 00:00:11.000: FAIL: no\nSTEP: d");
-        assert_eq!(read(&late).0, ["a None Passed", "b Some(20) Passed", "c Some(20) Failed"]);
+        assert_eq!(read(&late).0, ["a None Passed", "b Some(20) Passed", "c None Failed"]);
     }
 
     #[test]

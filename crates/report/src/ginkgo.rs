@@ -6,7 +6,7 @@ const KUBERNETES: &str = "Kubernetes e2e suite";
 
 patterns! {
     /// Version 1 puts the spec's place above the message, and the failure's place below it.
-    V1_MESSAGE = r"(?s)\A\S+\.go:[0-9]+\n(.*?)\n(\S+\.go:[0-9]+)(\n.*)?\z";
+    V1_MESSAGE = r"(?s)\A(\S+\.go:[0-9]+)\n(.*?)\n(\S+\.go:[0-9]+)(\n.*)?\z";
     V2_PLACE = r"(?m)^In \[.+\] at: (\S+:[0-9]+).*\n?";
     /// A state, and the time that Kubernetes' framework adds.
     PREAMBLE = r"\A(?:\[(?:FAILED|TIMEDOUT|PANICKED|INTERRUPTED|ABORTED)\] )?(?:[A-Z][a-z]{2} +[0-9]+ [0-9:.]{8,}: )?";
@@ -26,8 +26,10 @@ impl Suite<'_> {
         let v1 = V1_MESSAGE.captures(&failure.message).filter(|_| matches!(kind, "Failure" | "Timeout" | "Panic"));
         let is_v2 = self.is_v2 || name.starts_with("[It] ");
         if let Some(found) = v1 {
-            failure.place = Some(found[2].to_owned());
-            failure.message = format!("{}{}", &found[1], found.get(3).map_or("", |rest| rest.as_str()));
+            // A place inside Ginkgo tells less than that of the spec.
+            let place = if found[3].contains("/onsi/ginkgo") { &found[1] } else { &found[3] };
+            failure.place = Some(place.to_owned());
+            failure.message = format!("{}{}", &found[2], found.get(4).map_or("", |rest| rest.as_str()));
         } else if is_v2 || class == KUBERNETES {
             failure.place = V2_PLACE.captures(&failure.message).map(|found| found[1].to_owned());
             failure.message = V2_PLACE.replace(&failure.message, "").into_owned();
@@ -74,6 +76,13 @@ mod tests {
             assert_eq!(failure.place.unwrap(), "/a/spec.go:32");
             assert_eq!(failure.rerun.unwrap(), "go test --ginkgo.focus='sells$'");
         }
+    }
+
+    #[test]
+    fn a_failure_inside_ginkgo_is_placed_at_its_spec() {
+        let failure =
+            refined("Shop", "sells", "Failure", "/a/spec.go:7\nno\n/vendor/github.com/onsi/ginkgo/runner.go:1");
+        assert_eq!(failure.place.unwrap(), "/a/spec.go:7");
     }
 
     #[test]

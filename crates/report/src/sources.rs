@@ -123,7 +123,7 @@ fn merge(parts: Vec<Run>) -> Run {
     let (wall_time, started) = (start_to_end(&parts), parts.iter().filter_map(|part| part.started).min());
     let mut parts = parts.into_iter();
     let mut run = Run { wall_time, started, ..parts.next().unwrap_or_default() };
-    if parts.len() == 0 {
+    if parts.as_slice().is_empty() {
         return run;
     }
     for part in parts {

@@ -28,6 +28,8 @@ patterns! {
     );
     /// A colour code that has lost its escape character, or with the group, a duration in brackets.
     BARE_COLOUR = r"\??\[0m|\??\[[0-9;]{1,16}m(\]|[0-9.]+s)?";
+    /// A first line that leaves the substance to the next, as most of Gomega's do.
+    LEAD_IN = r":\z|\AExpected\z|\A(?:Timed out|Failed) after [0-9.]+s\.\z";
     /// The type and address with which Gomega introduces an error.
     GO_ERROR_HEADER = r#"<\*[^<>]*>:(?: \{\s*(?:s|msg):)?"#;
 }
@@ -58,7 +60,7 @@ pub fn summary(message: &str) -> String {
     let message = GO_ERROR_HEADER.replace_all(&message, "");
     let mut lines = message.trim().lines().map(str::trim);
     let mut summary = lines.next().unwrap_or_default().to_owned();
-    if summary.ends_with(':') || summary == "Expected" {
+    if LEAD_IN.is_match(&summary) {
         lines.take_while(|line| !matches!(*line, "" | "}")).for_each(|line| summary.extend([" ", line]));
     }
     let summary = summary.trim_end_matches(',').split_whitespace().collect::<Vec<_>>().join(" ");
@@ -107,6 +109,7 @@ mod tests {
         let gomega =
             "Unexpected error:\n  <*errors.errorString | 0xc02>: {\n    s: \"no room\",\n  }\n  no room\noccurred";
         assert_eq!(summary(gomega), "Unexpected error: \"no room\"");
+        assert_eq!(summary("Timed out after 60.001s.\nno event"), "Timed out after 60.001s. no event");
         assert_eq!(summary(&"é".repeat(5000)), "é".repeat(120) + "…");
     }
 

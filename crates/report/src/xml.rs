@@ -13,6 +13,8 @@ use regex::Captures;
 use crate::{Error, text::patterns};
 
 const DEPTH_LIMIT: usize = 100;
+/// An element takes far more memory than the four bytes in which it can be written.
+const ELEMENT_LIMIT: usize = 5_000_000;
 
 patterns! {
     DECLARED_ENCODING = r#"\A\s*<\?xml[^>]*encoding\s*=\s*["']([^"']+)"#;
@@ -79,6 +81,7 @@ pub fn parse(bytes: &[u8], path: &Path) -> Result<Vec<Element>, Error> {
 struct Tree {
     roots: Vec<Element>,
     open: Vec<Element>,
+    elements: usize,
     line: usize,
 }
 
@@ -89,7 +92,13 @@ impl Tree {
             Event::Start(_) if self.open.len() == DEPTH_LIMIT => {
                 return Err(format!("elements are nested more than {DEPTH_LIMIT} deep"));
             }
-            Event::Start(tag) => self.open.push(Element::opened_by(tag, self.line)?),
+            Event::Start(_) if self.elements == ELEMENT_LIMIT => {
+                return Err(format!("there are more than {ELEMENT_LIMIT} elements"));
+            }
+            Event::Start(tag) => {
+                self.elements += 1;
+                self.open.push(Element::opened_by(tag, self.line)?);
+            }
             Event::End(_) => {
                 let closed = self.open.pop();
                 self.open.last_mut().map_or(&mut self.roots, |parent| &mut parent.children).extend(closed);
@@ -188,6 +197,14 @@ mod tests {
         assert!(refusal("<a>\n<b></a>").starts_with("j.xml:2:4: "));
         assert_eq!(refusal("{}"), "j.xml:1:1: not JUnit: there is text outside any XML element");
         assert_eq!(refusal(""), "j.xml:1:1: not JUnit: the file holds no XML");
+    }
+
+    #[test]
+    fn the_element_after_the_limit_is_refused() {
+        let mut tree = Tree { elements: ELEMENT_LIMIT - 1, ..Tree::default() };
+        let start = Event::Start(BytesStart::new("a"));
+        assert_eq!(tree.take(&start), Ok(false));
+        assert_eq!(tree.take(&start).unwrap_err(), "there are more than 5000000 elements");
     }
 
     #[test]

@@ -156,6 +156,11 @@ fn other_readers_find_the_counts_the_cause_and_no_forbidden_character() {
 }
 
 #[test]
+fn a_tab_in_the_output_still_parts_its_words() {
+    assert_eq!(failure(&read(&to_xml(&run_with("a\tb")).unwrap()), 0).output, "a    b");
+}
+
+#[test]
 fn long_details_are_spread_over_properties() {
     let test = Test { steps: vec![Step { text: "é".repeat(600_000), ..Step::default() }], ..Test::default() };
     let run = Run { tests: vec![test], ..Run::default() };

@@ -25,27 +25,27 @@ pub fn write_junit(run: &Run, path: &Path) -> Result<(), Error> {
 }
 
 pub(super) fn to_xml(run: &Run) -> io::Result<String> {
-    let mut suite = TestSuite::new(plain(&run.name));
+    let mut suite = TestSuite::new(xml_text(&run.name));
     suite.time = run.wall_time;
     suite.timestamp = run.started.and_then(|started| started.to_string().parse().ok());
     for test in &run.tests {
         suite.add_test_case(case(test)?);
     }
     suite.add_properties(properties(RUN_PROPERTY, &Run { tests: Vec::new(), ..run.clone() })?);
-    let mut report = Report::new(plain(&run.name));
+    let mut report = Report::new(xml_text(&run.name));
     report.time = run.wall_time;
     report.add_test_suite(suite);
     report.to_string().map_err(io::Error::other)
 }
 
 fn case(test: &Test) -> io::Result<TestCase> {
-    let mut case = TestCase::new(plain(&test.name), status(&test.outcome));
-    case.set_classname(plain(&test.suite)).set_time(test.wall_time);
+    let mut case = TestCase::new(xml_text(&test.name), status(&test.outcome));
+    case.set_classname(xml_text(&test.suite)).set_time(test.wall_time);
     let mut details = test.clone();
     if let Outcome::Failed(failure) | Outcome::Flaky(failure) = &mut details.outcome
         && !failure.output.is_empty()
     {
-        case.set_system_out(plain(&cut_middle(&mem::take(&mut failure.output), TEXT_LIMIT)));
+        case.set_system_out(xml_text(&cut_middle(&mem::take(&mut failure.output), TEXT_LIMIT)));
     }
     case.add_properties(properties(TEST_PROPERTY, &details)?);
     Ok(case)
@@ -59,7 +59,7 @@ fn status(outcome: &Outcome) -> TestCaseStatus {
     };
     match outcome {
         Outcome::Passed => &mut status,
-        Outcome::Skipped(reason) => status.set_message(plain(reason)),
+        Outcome::Skipped(reason) => status.set_message(xml_text(reason)),
         Outcome::Failed(failure) => status.set_message(summary(&failure.message)).set_description(describe(failure)),
         Outcome::Flaky(failure) => {
             let mut attempt = TestRerun::new(NonSuccessKind::Failure);
@@ -80,7 +80,12 @@ fn describe(failure: &Failure) -> String {
         lines.extend(cause.fixes.iter().map(|fix| format!("Fix: {fix}")));
     }
     lines.extend(failure.rerun.iter().map(|command| format!("Rerun: {command}")));
-    plain(&cut_middle(&lines.join("\n"), TEXT_LIMIT))
+    xml_text(&cut_middle(&lines.join("\n"), TEXT_LIMIT))
+}
+
+/// quick-junit drops tabs, which would join the words around them.
+fn xml_text(text: &str) -> String {
+    plain(text).replace('\t', "    ")
 }
 
 fn properties(name: &str, value: &impl Serialize) -> io::Result<Vec<Property>> {

@@ -35,8 +35,10 @@ pub fn heading(run: &Run, runs: usize) -> Markup {
     ];
     html! {
         header {
-            p.origin { "coracle report" @if runs > 1 { " · the newest of " (runs) " runs" } }
-            div.title { h1 { (run.name) } span.verdict.(mark.word()) { (verdict) } }
+            div {
+                p.origin { "coracle report" @if runs > 1 { " · the newest of " (runs) " runs" } }
+                div.title { h1 { (run.name) } span.verdict.(mark.word()) { (verdict) } }
+            }
             dl.figures {
                 @for (mark, count, always) in figures {
                     @if always || count > 0 {

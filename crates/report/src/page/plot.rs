@@ -13,13 +13,13 @@ const COLUMNS: u32 = 1000;
 const SPARKLINE_COLUMNS: u32 = 100;
 const FAULTS_LISTED: usize = 30;
 /// In pixels: the room for the faults' numbers, a band with its label, and a curve.
-const TOP: usize = 22;
-const BAND: usize = 64;
-const CURVE: usize = 40;
+const TOP: usize = 14;
+const BAND: usize = 76;
+const CURVE: usize = 46;
 
 type Count = fn(&Sample) -> u32;
 
-/// A label, the count, and the larger count that is drawn behind it.
+/// A class, a label, the count, and the larger count that is drawn behind it.
 const BANDS: [(&str, &str, Count, Count); 3] = [
     ("nodes", "Ready nodes", |sample| sample.ready_nodes, |sample| sample.nodes),
     ("ready", "Ready pods", |sample| sample.ready_pods, |sample| sample.ready_pods),
@@ -46,6 +46,10 @@ impl<'a> Plot<'a> {
         at.as_secs_f64() / self.end
     }
 
+    fn column(&self, at: Duration, columns: u32) -> u32 {
+        (self.share(at) * f64::from(columns)) as u32
+    }
+
     fn percent(&self, at: Duration) -> String {
         format!("{:.2}%", 100.0 * self.share(at))
     }
@@ -56,7 +60,7 @@ impl<'a> Plot<'a> {
 
     /// A staircase with its base at 0 and counts above it, which in SVG is negative. It keeps every extreme.
     fn path(&self, count: Count, columns: u32) -> String {
-        let column = |sample: &Sample| (self.share(sample.at) * f64::from(columns)) as u32;
+        let column = |sample: &Sample| self.column(sample.at, columns);
         let mut path = String::new();
         let mut level = None;
         for samples in self.samples.chunk_by(|a, b| column(a) == column(b)) {
@@ -74,7 +78,7 @@ impl<'a> Plot<'a> {
 
     fn curve(&self, count: Count, columns: u32) -> Markup {
         let path = self.path(count, columns);
-        let start = self.samples.first().map_or(0.0, |first| self.share(first.at) * f64::from(columns)) as u32;
+        let start = self.samples.first().map_or(0, |first| self.column(first.at, columns));
         html! { path.area d={ (path) "V0H" (start) "Z" } {} path.edge d=(path) {} }
     }
 
@@ -94,7 +98,8 @@ fn view_box(columns: u32, peak: u32) -> String {
 pub fn timeline(test: &Test) -> Markup {
     let (Some(plot), Some(last)) = (Plot::of(test), test.timeline.samples.last()) else { return html! {} };
     let faults = &test.timeline.faults;
-    let bottom = TOP + BANDS.len() * BAND;
+    let top = if faults.is_empty() { 0 } else { TOP };
+    let bottom = top + BANDS.len() * BAND;
     html! {
         figure.timeline {
             svg width="100%" height=(bottom + 22) role="group" aria-label="Nodes and pods over time" {
@@ -105,7 +110,7 @@ pub fn timeline(test: &Test) -> Markup {
                 }
                 (fault_lines(&plot, faults, bottom))
                 @for (index, (class, label, count, total)) in BANDS.into_iter().enumerate() {
-                    @let (base, peak) = (TOP + (index + 1) * BAND, plot.peak(total).max(plot.peak(count)));
+                    @let (base, peak) = (top + (index + 1) * BAND, plot.peak(total).max(plot.peak(count)));
                     g.(class) {
                         line.tick x1="0" x2="100%" y1=(base) y2=(base) {}
                         svg y=(base - CURVE) height=(CURVE) viewBox=(view_box(COLUMNS, peak)) preserveAspectRatio="none" {
@@ -114,11 +119,13 @@ pub fn timeline(test: &Test) -> Markup {
                             }
                             (plot.curve(count, COLUMNS))
                         }
+                        @if peak > 0 { text.scale x="-6" y=(base - CURVE + 4) { (peak) } }
+                        text.scale x="-6" y=(base + 2) { "0" }
                         text y=(base - CURVE - 7) {
                             tspan.label { (label) }
                             tspan dx="8" {
                                 (count(last)) @if total(last) != count(last) { " of " (total(last)) }
-                                " at the end, at most " (plot.peak(count))
+                                " at the end"
                             }
                         }
                     }
@@ -136,7 +143,7 @@ pub fn timeline(test: &Test) -> Markup {
     }
 }
 
-/// Faults that are close together share the number of the first.
+/// Faults that are close together share the number of the first, and those in one column share a line.
 fn fault_lines(plot: &Plot, faults: &[Fault], bottom: usize) -> Markup {
     let mut numbered = None;
     let mut has_room = |share: f64| {
@@ -144,8 +151,10 @@ fn fault_lines(plot: &Plot, faults: &[Fault], bottom: usize) -> Markup {
         numbered = if has_room { Some(share) } else { numbered };
         has_room
     };
+    let mut lines: Vec<_> = faults.iter().enumerate().collect();
+    lines.dedup_by_key(|(_, fault)| plot.column(fault.at, COLUMNS));
     html! {
-        @for (index, fault) in faults.iter().enumerate() {
+        @for (index, fault) in lines {
             @let x = plot.percent(fault.at);
             g.fault {
                 title { (duration(fault.at)) ": " (fault.label) }
