@@ -90,10 +90,15 @@ impl Steps {
 
     fn finish(mut self) -> Vec<Step> {
         self.all.truncate(self.before_failure.or(self.before_teardown).unwrap_or(usize::MAX));
-        if let Some(last) = self.all.last_mut() {
+        let fold = |repeats: &[Step]| match repeats.len() {
+            1 => repeats[0].clone(),
+            count => Step { text: format!("{} (×{count})", repeats[0].text), ..repeats[0].clone() },
+        };
+        let mut steps: Vec<_> = self.all.chunk_by(|a, b| a.text == b.text).map(fold).collect();
+        if let Some(last) = steps.last_mut() {
             last.outcome = StepOutcome::Failed;
         }
-        self.all
+        steps
     }
 }
 
@@ -158,6 +163,11 @@ mod tests {
         assert_eq!(read(log).0, ["a None Passed", "b Some(20) Failed"]);
         let late = format!("{log}\nNov  4 00:00:11.000: FAIL: no\nSTEP: d");
         assert_eq!(read(&late).0, ["a None Passed", "b Some(20) Passed", "c None Failed"]);
+    }
+
+    #[test]
+    fn a_repeated_step_is_listed_once() {
+        assert_eq!(read("STEP: a\nSTEP: b\nSTEP: b\nSTEP: b").0, ["a None Passed", "b (×3) None Failed"]);
     }
 
     #[test]
