@@ -10,3 +10,4 @@ pub mod serve;
 pub mod source;
 pub mod up;
 pub mod validate;
+pub mod why;

@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{down, image, kubeconfig, list, node, report, serve, up, validate};
+use commands::{down, image, kubeconfig, list, node, report, serve, up, validate, why};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -29,6 +29,9 @@ enum Command {
     Kubeconfig(location::Location),
     /// Check that a cluster's groups, nodes and critical pods are well
     Validate(validate::Args),
+    /// Say why something is stuck, in any cluster, dump or log, and what would fix it
+    #[command(after_help = why::EXAMPLES)]
+    Why(why::Args),
     /// Partition, heal or kill nodes, and give their problem detector something to find
     #[command(subcommand, after_help = node::EXAMPLES)]
     Node(node::Action),
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
         Command::List => list::run(),
         Command::Kubeconfig(location) => kubeconfig::run(&location),
         Command::Validate(args) => validate::run(args),
+        Command::Why(args) => why::run(&args),
         Command::Node(action) => node::run(action),
         Command::Image(action) => image::run(action),
         Command::Report(args) => report::run(&args),

@@ -11,6 +11,7 @@ mod kops;
 mod live;
 mod snapshot;
 mod validate;
+mod why;
 
 pub use dump::{DumpError, read_dumps};
 pub use groups::{Group, KOPS_LABEL, MACHINE_TYPE_LABEL, Member, Origin, is_control_plane};
@@ -19,3 +20,4 @@ pub use kops::{KopsCluster, KopsError};
 pub use live::{LiveCluster, LiveError, Wanted};
 pub use snapshot::{Coverage, Gap, GapCause, Snapshot};
 pub use validate::{Failure, NodeRole, NodeSummary, PodFault, Problem, Report, validate};
+pub use why::{Explanation, Finding, Fix, Inquiry, NoSuchObject, Subject, Symptom};

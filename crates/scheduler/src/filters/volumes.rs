@@ -167,7 +167,7 @@ impl OpenClaim {
 }
 
 /// A node that says nothing of its place is taken to be in a cluster of one zone.
-fn is_in_place(volume: &Labels, node: &Labels) -> bool {
+pub(crate) fn is_in_place(volume: &Labels, node: &Labels) -> bool {
     let agrees = |(key, newer): &(&str, &str)| {
         let own = || node.get(key).or_else(|| node.get(newer));
         volume.get(key).is_none_or(|places| own().is_some_and(|own| places.split("__").any(|it| it.trim() == own)))

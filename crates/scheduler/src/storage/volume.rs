@@ -5,7 +5,7 @@ use std::fmt;
 
 use coracle_model::json::Json;
 use coracle_model::selector::Requirement;
-use coracle_model::views::View;
+use coracle_model::views::{Typed, View};
 use coracle_model::{Key, Labels, Object, Quantity, Resource, Text};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -144,6 +144,11 @@ impl Volume {
             let mut terms = required.node_selector_terms.iter().filter(|term| **term != Default::default());
             terms.any(|term| term.match_expressions.iter().all(holds))
         })
+    }
+
+    /// Whether both its node affinity and its labels of zone and region allow such a node.
+    pub fn serves(volume: &Typed<Self>, node: &Labels) -> bool {
+        volume.reaches(node) && crate::filters::volumes::is_in_place(&volume.meta().labels, node)
     }
 
     /// The edit that binds `volume` to `claim`. It fails if the volume has changed since, so none is bound twice.

@@ -1,0 +1,166 @@
+//! Why a claim is not bound, and where a volume is.
+
+mod binding;
+
+use std::sync::Arc;
+
+pub use binding::unserved;
+use coracle_model::json::Json;
+use coracle_model::views::Typed;
+use coracle_model::{Key, Object, Resource, Text, conditions};
+use coracle_scheduler::Pod;
+use coracle_scheduler::storage::{CLAIMS, Claim, NodeDrivers, VOLUMES, Volume};
+use serde_json::json;
+
+use super::action::Action;
+use super::prose;
+use super::stage::Stage;
+use super::trial::Goal;
+use super::trouble::{Cause, Trouble};
+
+pub fn examine(stage: &Stage, object: &Arc<Object>) -> Option<Trouble> {
+    let claim = Typed::<Claim>::new(object.clone());
+    let (key, volume) = (&object.key, VOLUMES.key("", claim.spec.volume_name.clone()));
+    if claim.status.phase == "Lost" || claim.is_bound() && stage.lacks(&volume) {
+        let message = format!("{} was bound to volume {}, which is gone", stage.name(key), volume.name);
+        let cause = Cause::new(key, "VolumeLost", message).at("spec.volumeName");
+        return Some(Trouble::new(
+            "lost",
+            cause.advise(
+                "Create the volume again under its name, or delete the claim and make a new one",
+                Action::default(),
+            ),
+        ));
+    }
+    if !claim.is_bound() && claim.status.phase != "Bound" {
+        return Some(Trouble { symptom: "not bound".to_owned(), leads: binding::leads(stage, &claim) });
+    }
+    claim.wants_to_grow().then(|| Trouble::new("has not grown", expansion(stage, &claim)))
+}
+
+fn expansion(stage: &Stage, claim: &Typed<Claim>) -> Cause {
+    let (key, name) = (claim.key(), stage.name(claim.key()));
+    let awaits_node = conditions::find(&claim.object.to_value()["status"], "FileSystemResizePending").is_some();
+    match stage.event(&claim.object, &["VolumeResizeFailed", "FileSystemResizeFailed"]) {
+        Some(event) => {
+            Cause::new(key, "ResizeFailed", format!("{name} cannot grow: {}", prose::quoted(&event.message)))
+                .at("spec.resources.requests.storage")
+        }
+        None if awaits_node => Cause::passing(key, format!("{name} grows once a pod mounts it")),
+        None => Cause::passing(key, format!("{name} is growing")),
+    }
+}
+
+pub fn examine_volume(stage: &Stage, object: &Object) -> Option<Trouble> {
+    let (volume, name) = (object.to_value(), stage.name(&object.key));
+    let cause = match volume["status"]["phase"].text() {
+        "Failed" => Cause::new(
+            &object.key,
+            "ReclaimFailed",
+            format!("{name} cannot be reclaimed: {}", prose::quoted(volume["status"]["message"].text())),
+        ),
+        "Released" => match stage.event(object, &["VolumeFailedDelete"]) {
+            Some(event) => Cause::new(
+                &object.key,
+                "ReclaimFailed",
+                format!("{name} cannot be deleted: {}", prose::quoted(&event.message)),
+            ),
+            None => Cause::new(
+                &object.key,
+                "VolumeReleased",
+                format!("{name} still names a claim that is gone, so no other can have it"),
+            )
+            .at("spec.claimRef")
+            .deliberate()
+            .advise("Offer it again, with its old data", stage.patch(&object.key, json!({"spec": {"claimRef": null}}))),
+        },
+        _ => return None,
+    };
+    Some(Trouble::new(volume["status"]["phase"].text().to_lowercase(), cause))
+}
+
+/// A claim that `pod` names does not exist.
+pub fn missing(stage: &Stage, pod: &Pod, claim: &Key) -> Cause {
+    let others = stage.snapshot.objects(CLAIMS, &claim.namespace).map(|it| it.name().as_str());
+    let nearest = prose::nearest(&claim.name, others).map(str::to_owned);
+    let message = format!(
+        "{} does not exist, and pod {} needs it{}",
+        stage.name(claim),
+        pod.key.name,
+        prose::suggestion(&nearest)
+    );
+    let cause = Cause::new(claim, "MissingReference", message).advise("Create the claim", Action::default());
+    let Some((meant, mount)) = nearest.zip(pod.mounts.iter().find(|it| it.claim == *claim)) else { return cause };
+    let patch = json!({"spec": {"volumes": [{"name": mount.name, "persistentVolumeClaim": {"claimName": meant}}]}});
+    cause.try_fix(
+        format!("Use claim {meant}"),
+        stage.change_template(&pod.key, patch),
+        Goal::Runs(vec![pod.key.clone()]),
+    )
+}
+
+/// A driver is missing from `node` or, without one, from every node.
+pub fn unregistered(stage: &Stage, driver: &str, node: Option<&str>) -> Cause {
+    let having = stage.snapshot.list::<NodeDrivers>("").filter(|it| it.has(driver)).count();
+    let message = match node.filter(|_| having > 0) {
+        Some(node) => {
+            format!("the CSI driver {driver} has registered on {}, but not on {node}", prose::count(having, "node"))
+        }
+        None => format!(
+            "the CSI driver {driver} has registered on no node{}",
+            node.map(|it| format!(", and {it} needs it")).unwrap_or_default()
+        ),
+    };
+    let mentions =
+        |pod: &Object| str::from_utf8(pod.body()).is_ok_and(|json| json.contains(driver) && json.contains("registra"));
+    let set = stage
+        .one_of_each(Resource::DAEMON_SETS)
+        .into_iter()
+        .find(|pod| mentions(&pod.object))
+        .map(|pod| stage.family_of(pod.key()));
+    let detail =
+        set.zip(node).map(|(set, node)| match stage.family(&set).into_iter().find(|pod| pod.node_name == node) {
+            Some(pod) if pod.ready => {
+                format!("Its pod {} runs there: see the log of its registrar, and the socket's path", pod.key())
+            }
+            Some(pod) => format!("Its pod {} is not ready there", pod.key()),
+            None => format!(
+                "{} has no pod there: compare its tolerations and node selector with the node",
+                stage.name(&set)
+            ),
+        });
+    let field = node.filter(|_| having > 0).map(|node| format!("on {node}")).unwrap_or_default();
+    Cause::new(&Resource::CSI_DRIVERS.key("", driver), "DriverNotRegistered", message).at(field).detail(detail)
+}
+
+/// The claims of a pod that are bound, with their volumes.
+pub fn volumes_of(stage: &Stage, pod: &Pod) -> Vec<(Key, Typed<Volume>)> {
+    let volume = |key: &Key| {
+        stage.snapshot.get::<Volume>("", &stage.snapshot.get::<Claim>(&key.namespace, &key.name)?.spec.volume_name)
+    };
+    pod.mounts.iter().filter_map(|mount| Some((mount.claim.clone(), volume(&mount.claim)?))).collect()
+}
+
+/// The node labels that a volume asks for, with their values.
+fn constraints(volume: &Typed<Volume>) -> Vec<(Text, Vec<Text>)> {
+    let manifest = volume.object.to_value();
+    let terms = manifest["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"].items().iter();
+    let rules = terms.flat_map(|term| term["matchExpressions"].items()).filter(|it| it["operator"] == "In");
+    let rules =
+        rules.map(|it| (it["key"].text().into(), it["values"].items().iter().map(|it| it.text().into()).collect()));
+    let labels = volume.meta().labels.iter().filter(|(key, _)| key.ends_with("/zone"));
+    rules.chain(labels.map(|(key, zones)| (key.clone(), zones.split("__").map(Text::from).collect()))).collect()
+}
+
+pub fn zones_of(volume: &Typed<Volume>) -> Vec<Text> {
+    constraints(volume).into_iter().find(|(key, _)| key.ends_with("/zone")).map(|(_, zones)| zones).unwrap_or_default()
+}
+
+/// Such as `zone us-east-2c`.
+pub fn place_of(volume: &Typed<Volume>) -> String {
+    match (zones_of(volume), constraints(volume).first()) {
+        (zones, _) if !zones.is_empty() => format!("zone {}", prose::some_of(zones)),
+        (_, Some((key, values))) => format!("{key}={}", prose::some_of(values)),
+        (_, None) => "a place that its node affinity names".to_owned(),
+    }
+}

@@ -1,0 +1,199 @@
+//! Why a pod has no node.
+
+mod growth;
+mod headline;
+mod refusals;
+mod remedies;
+
+use std::collections::BTreeMap;
+use std::mem::{Discriminant, discriminant};
+use std::rc::Rc;
+
+use coracle_fleet::scale_up::Verdict;
+use coracle_model::json::Json;
+use coracle_model::views::{NodeState, PodState};
+use coracle_model::world::Chance;
+use coracle_model::{Key, Object, Resource, conditions};
+use coracle_scheduler::{ClaimCause, ClaimProblem, Pod, Preemption, Refusal, SharedTemplate, Unschedulable};
+pub use refusals::describe;
+pub use remedies::{Remedies, enlarged, remedies};
+use rustc_hash::FxHashMap;
+use serde_json::json;
+
+use super::stage::{PATIENCE_SECONDS, Stage};
+use super::trial::Goal;
+use super::trouble::{Cause, Lead, Trouble};
+use super::{autoscaler, claims, owner, prose};
+
+const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
+/// What pods of one template have in common, worked out once.
+#[derive(Default)]
+pub struct Memory {
+    verdicts: Option<Rc<BTreeMap<Key, Verdict>>>,
+    leads: FxHashMap<(SharedTemplate, Option<Discriminant<Verdict>>), Vec<Lead>>,
+}
+
+pub fn examine(stage: &mut Stage, object: &Object) -> Option<Trouble> {
+    let pod = stage.placeable(&object.key)?.clone();
+    let verdicts = autoscalers_verdicts(stage);
+    let verdict = verdicts.get(&pod.key);
+    // A pod with no controller is its own cause.
+    let likeness = pod.controller.as_ref().map(|_| (pod.template().clone(), verdict.map(discriminant)));
+    let known = likeness.as_ref().and_then(|it| stage.scheduling.leads.get(it)).cloned();
+    let leads = known.unwrap_or_else(|| leads(stage, object, &pod, verdict));
+    stage.scheduling.leads.extend(likeness.map(|it| (it, leads.clone())));
+    Some(Trouble { symptom: "pending, with no node".to_owned(), leads })
+}
+
+fn autoscalers_verdicts(stage: &mut Stage) -> Rc<BTreeMap<Key, Verdict>> {
+    if stage.scheduling.verdicts.is_none() {
+        let waiting = stage.snapshot.list::<PodState>("").filter(|pod| pod.node_name.is_empty() && pod.is_active());
+        let waiting =
+            waiting.map(|pod| pod.key().clone()).filter(|key| stage.placeable(key).is_some_and(|it| !it.gated));
+        let waiting = Vec::from_iter(waiting);
+        stage.scheduling.verdicts = Some(Rc::new(autoscaler::plan(stage, &waiting).unwrap_or_default().verdicts));
+    }
+    stage.scheduling.verdicts.clone().unwrap_or_default()
+}
+
+fn leads(stage: &mut Stage, object: &Object, pod: &Pod, verdict: Option<&Verdict>) -> Vec<Lead> {
+    if pod.gated {
+        return vec![gated(stage, object).into()];
+    }
+    stage.sees(Resource::PODS, "");
+    let has_nodes = stage.sees(Resource::NODES, "");
+    let refusal = match stage.placement.place(pod, &mut Chance::seeded(0)) {
+        Err(refusal) if has_nodes => refusal,
+        outcome => return vec![not_refused(stage, object, pod, outcome.ok().as_deref()).into()],
+    };
+    if let Some(problem) = refusal.claim_problem() {
+        return vec![claim_lead(stage, pod, problem)];
+    }
+    if matches!(refusal.preemption, Preemption::Possible | Preemption::UnderWay) {
+        let victims = stage.pods_on(&pod.nominated_node).into_iter().filter(|it| it.meta().is_terminating());
+        let message = format!("{} is to take the place of pods of lower priority", stage.name(&pod.key));
+        let own = Cause::passing(&stage.family_of(&pod.key), message).into();
+        return victims.map(|it| it.key().clone().into()).chain([own]).collect();
+    }
+    let mut leads = growth::awaited_groups(stage, pod);
+    let broken = broken_nodes(stage, pod, &refusal);
+    if leads.is_empty() || !broken.is_empty() {
+        let mut cause = headline::of(stage, pod, &refusal, verdict);
+        cause.details.splice(0..0, refusals::grouped(stage, pod, &refusal));
+        leads.push(growth::add_prospects(stage, object, cause, verdict).into());
+    }
+    leads.extend(broken.into_iter().map(Lead::See));
+    leads
+}
+
+/// Each node's reason, in words. There are none if the pod fits.
+pub fn refusals_of(stage: &Stage, pod: &Key) -> Vec<String> {
+    let refused =
+        stage.placeable(pod).and_then(|pod| Some((pod, stage.placement.place(pod, &mut Chance::seeded(0)).err()?)));
+    refused.map(|(pod, refusal)| refusals::grouped(stage, pod, &refusal)).unwrap_or_default()
+}
+
+/// The nodes that would take the pod if they were well.
+fn broken_nodes(stage: &mut Stage, pod: &Pod, refusal: &Unschedulable) -> Vec<Key> {
+    let is_symptom =
+        |key: &str| key.starts_with("node.kubernetes.io/") && key != coracle_model::views::Taint::UNSCHEDULABLE;
+    let tainted =
+        refusal.refusals.iter().filter(|(_, it)| matches!(it, Refusal::Taint(taint) if is_symptom(&taint.key)));
+    let tolerant = pod.with_template(|it| {
+        let symptoms =
+            tainted.clone().filter_map(|(name, _)| stage.placement.host(name)).flat_map(|host| &host.node.taints);
+        let keys =
+            std::collections::BTreeSet::from_iter(symptoms.map(|taint| &taint.key).filter(|key| is_symptom(key)));
+        let tolerate = |key: &coracle_model::Text| coracle_model::views::Toleration {
+            key: key.clone(),
+            operator: "Exists".into(),
+            ..Default::default()
+        };
+        it.tolerations.extend(keys.into_iter().map(tolerate));
+    });
+    let fitting = tainted.filter(|(name, _)| stage.placement.check(&tolerant, name).is_ok());
+    let is_unwell =
+        |name: &str| stage.snapshot.get::<NodeState>("", name).is_some_and(|it| super::nodes::is_unwell(&it));
+    fitting.filter(|(name, _)| is_unwell(name)).map(|(name, _)| Resource::NODES.key("", name.clone())).collect()
+}
+
+fn gated(stage: &Stage, pod: &Object) -> Cause {
+    let (family, manifest) = (stage.family_of(&pod.key), pod.to_value());
+    let gates = prose::some_of(manifest["spec"]["schedulingGates"].items().iter().map(|gate| gate["name"].text()));
+    let message =
+        format!("the scheduler leaves pod {} alone until whoever has set the gate {gates} removes it", pod.name());
+    let ungate =
+        |it: &coracle_model::views::Typed<PodState>| stage.patch(it.key(), json!({"spec": {"schedulingGates": null}}));
+    let gated = stage.family(&family).into_iter().filter(|it| stage.placeable(it.key()).is_some_and(|it| it.gated));
+    let action = gated.map(|it| ungate(&it)).fold(Default::default(), super::action::Action::and);
+    Cause::new(&family, "SchedulingGated", message).at(owner::field(&family, "spec.schedulingGates")).try_fix(
+        "Remove the gates by hand",
+        action,
+        Goal::Runs(vec![pod.key.clone()]),
+    )
+}
+
+/// By what the snapshot has, the pod fits on `node`. Without one, the snapshot has no nodes to say.
+fn not_refused(stage: &Stage, object: &Object, pod: &Pod, node: Option<&str>) -> Cause {
+    let (family, manifest, name) = (stage.family_of(&pod.key), object.to_value(), &pod.key.name);
+    let refusal = conditions::find(&manifest["status"], "PodScheduled").filter(|it| it["status"] == "False");
+    let is_all_seen = stage.sees_claims_of(object) && stage.sees(Resource::PODS, "");
+    if let Some(refusal) = refusal {
+        let doubt = node.map(|node| match is_all_seen {
+            true => format!("By the default scheduler's rules it fits on {node}: the cluster has just changed, or a plugin or an extender refuses"),
+            false => format!("By what the snapshot has it fits on {node}, so the cause lies in what could not be checked"),
+        });
+        let message = format!("the scheduler says of pod {name}: {}", prose::quoted(refusal["message"].text()));
+        return Cause::new(&family, "Unschedulable", message).detail(doubt);
+    }
+    if !pod.scheduler_name.is_empty() && pod.scheduler_name != DEFAULT_SCHEDULER {
+        let message = format!(
+            "pod {name} asks for the scheduler {:?}, and none of that name has looked at it",
+            pod.scheduler_name
+        );
+        let action = stage.change_template(&pod.key, json!({"spec": {"schedulerName": DEFAULT_SCHEDULER}}));
+        return Cause::new(&family, "NoSuchScheduler", message)
+            .at(owner::field(&family, "spec.schedulerName"))
+            .try_fix("Use the default scheduler", action, Goal::Runs(vec![pod.key.clone()]));
+    }
+    match stage.has_lasted(object.meta.creation_timestamp, PATIENCE_SECONDS) {
+        true => Cause::new(
+            &Resource::PODS.key("kube-system", "kube-scheduler"),
+            "SchedulerSilent",
+            "no scheduler has looked at pods that have waited for minutes",
+        ),
+        false => Cause::passing(&family, format!("{} waits for the scheduler", stage.name(&pod.key))),
+    }
+}
+
+fn claim_lead(stage: &Stage, pod: &Pod, ClaimProblem { claim, cause }: &ClaimProblem) -> Lead {
+    let (family, name) = (stage.family_of(&pod.key), stage.name(claim));
+    match cause {
+        ClaimCause::Missing => claims::missing(stage, pod, claim).into(),
+        ClaimCause::NotCreatedYet => {
+            let failure = stage.snapshot.object(&pod.key).and_then(|it| stage.event(it, &["FailedBinding"]));
+            match failure {
+                Some(event) => Cause::new(
+                    &family,
+                    "ClaimRefused",
+                    format!("{name} cannot be made: {}", prose::quoted(&event.message)),
+                )
+                .into(),
+                None => Cause::passing(&family, format!("{name} is yet to be made")).into(),
+            }
+        }
+        ClaimCause::NotOwnedBy(_) => {
+            let message = format!(
+                "{name} has the name that an ephemeral volume of pod {} needs, but is not that pod's",
+                pod.key.name
+            );
+            Cause::new(claim, "ClaimNameTaken", message)
+                .advise("Delete the claim, if its data can go", stage.remove(claim))
+                .into()
+        }
+        ClaimCause::Terminating | ClaimCause::Lost(_) | ClaimCause::VolumeMissing(_) | ClaimCause::Unbound => {
+            claim.clone().into()
+        }
+    }
+}

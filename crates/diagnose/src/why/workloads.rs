@@ -1,0 +1,237 @@
+//! Why a workload lacks ready pods, or its rollout does not end.
+
+mod admission;
+pub mod batch;
+
+use coracle_model::json::Json;
+use coracle_model::views::{PodState, Typed};
+use coracle_model::{Key, Labels, Object, Resource, conditions};
+use serde_json::{Value, json};
+
+use super::action::Action;
+use super::prose;
+use super::stage::{PATIENCE_SECONDS, Stage};
+use super::trouble::{Cause, Lead, Trouble};
+
+/// The kinds that keep pods of `spec.template` running.
+pub const REPLICATED: [Resource; 5] = [
+    Resource::DEPLOYMENTS,
+    Resource::REPLICA_SETS,
+    Resource::REPLICATION_CONTROLLERS,
+    Resource::STATEFUL_SETS,
+    Resource::DAEMON_SETS,
+];
+
+/// What its spec asks for, or else how many it has.
+pub fn replicas_of(stage: &Stage, family: &Key) -> i64 {
+    let stated = stage.manifest(family)["spec"]["replicas"].as_i64().filter(|_| REPLICATED.contains(&family.resource));
+    stated.unwrap_or_else(|| {
+        let pods = Vec::from_iter(stage.family(family).into_iter().filter(Typed::is_active));
+        let newest = newest_pod(stage, &pods).map(|pod| pod.meta().controller());
+        let new = pods.iter().filter(|pod| Some(pod.meta().controller()) == newest).count();
+        // During a rollout the surge is no replica.
+        new.max(pods.len() - new) as i64
+    })
+}
+
+/// One of a Deployment's latest revision.
+pub fn newest_pod<'a>(stage: &Stage, pods: &'a [Typed<PodState>]) -> Option<&'a Typed<PodState>> {
+    let mut one_of_each = Vec::from_iter(pods);
+    one_of_each.sort_by_key(|pod| (pod.meta().controller().map(|it| it.name.clone()), !pod.node_name.is_empty()));
+    one_of_each.dedup_by_key(|pod| pod.meta().controller().map(|it| it.name.clone()));
+    let revision = |pod: &Typed<PodState>| {
+        let set = stage
+            .manifest(&Resource::REPLICA_SETS.key(pod.key().namespace.clone(), pod.meta().controller()?.name.clone()));
+        set["metadata"]["annotations"]["deployment.kubernetes.io/revision"].text().parse::<i64>().ok()
+    };
+    one_of_each.into_iter().max_by_key(|pod| (revision(pod), pod.meta().creation_timestamp, !pod.ready))
+}
+
+fn unready(pods: &[Typed<PodState>]) -> impl Iterator<Item = Lead> {
+    let is_lacking = |pod: &&Typed<PodState>| {
+        pod.meta().is_terminating() || !pod.phase.is_finished() && (!pod.ready || pod.restarts > 0)
+    };
+    pods.iter().filter(is_lacking).map(|pod| pod.key().clone().into())
+}
+
+struct Counts {
+    wanted: i64,
+    present: i64,
+    ready: i64,
+    updated: i64,
+}
+
+impl Counts {
+    fn of(workload: &Value, resource: Resource) -> Self {
+        let status = &workload["status"];
+        let [wanted, present, ready, updated] = match resource {
+            Resource::DAEMON_SETS => {
+                ["desiredNumberScheduled", "currentNumberScheduled", "numberReady", "updatedNumberScheduled"]
+                    .map(|it| status[it].int())
+            }
+            _ => [
+                workload["spec"]["replicas"].as_i64().unwrap_or(1),
+                status["replicas"].int(),
+                status["readyReplicas"].int(),
+                status["updatedReplicas"].int(),
+            ],
+        };
+        let rolls = ![Resource::REPLICA_SETS, Resource::REPLICATION_CONTROLLERS].contains(&resource);
+        Self { wanted, present, ready, updated: if rolls { updated } else { present } }
+    }
+
+    fn are_met(&self) -> bool {
+        self.ready >= self.wanted && self.updated >= self.wanted && self.present <= self.wanted
+    }
+}
+
+pub fn examine(stage: &Stage, object: &Object) -> Option<Trouble> {
+    let (key, workload) = (&object.key, object.to_value());
+    let (counts, pods) = (Counts::of(&workload, key.resource), pods_of(stage, object));
+    let is_observed = workload["status"]["observedGeneration"].int() >= object.meta.generation;
+    let mut leads = Vec::from_iter(unready(&pods));
+    if counts.are_met() && is_observed {
+        let is_nowhere = key.resource == Resource::DAEMON_SETS && counts.wanted == 0;
+        leads.extend(is_nowhere.then(|| nowhere(stage, object, &workload).into()));
+        return (!leads.is_empty())
+            .then(|| Trouble { symptom: format!("{} of {} ready", counts.ready, counts.wanted), leads });
+    }
+    stage.sees(Resource::PODS, &key.namespace);
+    leads.extend(held_back(stage, object, &workload, &counts, &pods).map(Lead::from));
+    let newest = newest_set(stage, object).map_or(object, |set| set);
+    let lacks_pods = pods.iter().filter(|pod| pod.is_active()).count() < counts.wanted.try_into().unwrap_or(0)
+        || counts.updated < counts.wanted;
+    leads.extend(admission::refusal(stage, key, newest).filter(|_| lacks_pods).map(Lead::from));
+    if pods.iter().all(|pod| !pod.is_active() || pod.ready) && leads.iter().all(|lead| matches!(lead, Lead::See(_))) {
+        let refused = pods
+            .iter()
+            .filter(|pod| pod.phase == coracle_model::views::Phase::Failed)
+            .max_by_key(|pod| pod.meta().creation_timestamp);
+        leads.push(
+            refused
+                .filter(|_| counts.ready < counts.wanted)
+                .map_or_else(|| waiting(stage, object, &workload, is_observed).into(), |pod| pod.key().clone().into()),
+        );
+    }
+    let updated = if counts.updated < counts.present { format!(", {} updated", counts.updated) } else { String::new() };
+    Some(Trouble { symptom: format!("{} of {} ready{updated}", counts.ready, counts.wanted), leads })
+}
+
+/// A ReplicaSet's pods are in the family of its Deployment.
+fn pods_of(stage: &Stage, workload: &Object) -> Vec<Typed<PodState>> {
+    let Some(owner) = workload.meta.controller().filter(|_| workload.key.resource == Resource::REPLICA_SETS) else {
+        return stage.family(&workload.key);
+    };
+    let mut pods = stage.family(&super::owner::key_of(&stage.snapshot, workload.namespace(), owner));
+    pods.retain(|pod| pod.meta().controller().is_some_and(|it| it.uid == workload.meta.uid));
+    pods
+}
+
+fn newest_set<'a>(stage: &'a Stage, deployment: &Object) -> Option<&'a Object> {
+    let sets = stage.dependents(deployment).filter(|it| it.key.resource == Resource::REPLICA_SETS);
+    let revision = |set: &Object| {
+        set.to_value()["metadata"]["annotations"]["deployment.kubernetes.io/revision"].text().parse::<i64>().ok()
+    };
+    sets.map(|set| &**set).max_by_key(|set| revision(set))
+}
+
+/// What in the workload's own spec keeps its pods from being replaced.
+fn held_back(
+    stage: &Stage,
+    object: &Object,
+    workload: &Value,
+    counts: &Counts,
+    pods: &[Typed<PodState>],
+) -> Option<Cause> {
+    let (key, spec, name) = (&object.key, &workload["spec"], stage.name(&object.key));
+    let (strategy, left) = (&spec["updateStrategy"], prose::count(counts.wanted - counts.updated, "pod"));
+    let partition = strategy["rollingUpdate"]["partition"].int();
+    let revision = workload["status"]["updateRevision"].text();
+    let is_outdated = |pod: &&Typed<PodState>| pod.meta().labels.get(Labels::REVISION).is_some_and(|it| it != revision);
+    let broken = pods.iter().filter(|pod| pod.is_active() && !pod.ready && !revision.is_empty()).find(is_outdated);
+    if counts.updated >= counts.wanted {
+        None
+    } else if spec["paused"].is_true() {
+        let cause =
+            Cause::new(key, "Paused", format!("{name} is paused, with {left} still to be made")).at("spec.paused");
+        Some(cause.advise("Resume it", Action::command(stage.kubectl_on("rollout resume", key, &[]))))
+    } else if strategy["type"] == "OnDelete" && counts.updated < counts.present {
+        let message =
+            format!("{name} replaces a pod only when someone deletes it, and has {left} of an older revision");
+        let rolling = stage.patch(key, json!({"spec": {"updateStrategy": {"type": "RollingUpdate"}}}));
+        Some(
+            Cause::new(key, "OnDelete", message)
+                .at("spec.updateStrategy.type")
+                .deliberate()
+                .advise("Delete the old pods, or have them rolled", rolling),
+        )
+    } else if partition > 0 && counts.updated >= counts.wanted - partition && counts.updated < counts.present {
+        let message = format!("{name} leaves the pods below ordinal {partition} at their older revision");
+        let lowered = stage.patch(key, json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}));
+        Some(
+            Cause::new(key, "Partitioned", message)
+                .at("spec.updateStrategy.rollingUpdate.partition")
+                .deliberate()
+                .advise("Update them too", lowered),
+        )
+    } else {
+        let pod = broken.filter(|_| spec["podManagementPolicy"] != "Parallel")?;
+        let message = format!(
+            "{name} has a newer template, but updates no pod while {}, of an older revision, is not ready",
+            pod.name()
+        );
+        Some(
+            Cause::new(key, "StuckOnOldRevision", message)
+                .advise("Delete that pod, which comes back with the new template", stage.remove(pod.key())),
+        )
+    }
+}
+
+fn nowhere(stage: &Stage, set: &Object, workload: &Value) -> Cause {
+    let pod = coracle_scheduler::Pod::from_template(set.namespace(), set.name(), &workload["spec"]["template"]).ok();
+    let refusals = pod.iter().flat_map(|pod| {
+        stage.placement.hosts().filter_map(move |host| {
+            Some(super::scheduling::describe(pod, &host.node, &stage.placement.check(pod, &host.node.name).err()?))
+        })
+    });
+    let reasons = std::collections::BTreeSet::from_iter(refusals);
+    Cause::new(&set.key, "NoEligibleNode", format!("no node is one for {}", stage.name(&set.key)))
+        .at("spec.template.spec")
+        .detail(reasons.into_iter().take(5))
+        .deliberate()
+}
+
+fn waiting(stage: &Stage, object: &Object, workload: &Value, is_observed: bool) -> Cause {
+    let name = stage.name(&object.key);
+    let is_unseen = workload["status"]["observedGeneration"].is_null() && !is_observed;
+    if is_unseen && stage.has_lasted(object.meta.creation_timestamp, PATIENCE_SECONDS) {
+        let message = "no controller has looked at workloads that have waited for minutes";
+        return Cause::new(&Resource::PODS.key("kube-system", "kube-controller-manager"), "ControllerSilent", message);
+    }
+    let progress = conditions::find(&workload["status"], "Progressing").filter(|it| it["status"] == "False");
+    let is_blind = !stage.sees(Resource::PODS, object.namespace());
+    match is_blind {
+        true => Cause::new(
+            &object.key,
+            super::trouble::UNEXPLAINED,
+            format!("{name} lacks ready pods, and its pods were not seen"),
+        ),
+        false => Cause::waiting(&object.key, format!("{name} is rolling out"), progress.is_some()),
+    }
+    .detail(progress.map(|it| prose::quoted(it["message"].text())))
+}
+
+/// An owner that the snapshot knows only by its pods.
+pub fn examine_implied(stage: &Stage, family: &Key) -> Option<Trouble> {
+    let leads = Vec::from_iter(unready(&stage.family(family)));
+    (!leads.is_empty()).then(|| Trouble { symptom: "has pods that are not ready".to_owned(), leads })
+}
+
+/// An object of any other kind is as well as what it owns.
+pub fn examine_owner(stage: &Stage, owner: &Object) -> Option<Trouble> {
+    let pods = stage.family(&owner.key);
+    let owned =
+        stage.dependents(owner).filter(|it| it.key.resource != Resource::REPLICA_SETS).map(|it| it.key.clone().into());
+    let leads = Vec::from_iter(unready(&pods).chain(owned));
+    (!leads.is_empty()).then(|| Trouble { symptom: "owns what is affected".to_owned(), leads })
+}
