@@ -16,6 +16,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use coracle_api::{Api, ApiError, Client, Outside, bootstrap};
+#[cfg(all(target_os = "linux", feature = "containers"))]
+pub use coracle_containers::shim;
 use coracle_model::{Resource, World, fleet};
 use coracle_reconcile::Context;
 use coracle_store::Store;

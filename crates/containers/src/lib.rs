@@ -1,7 +1,9 @@
 //! Real containers on Linux: images, the shim, pod networking and mounts.
 
+pub mod engine;
 pub mod environment;
 pub mod images;
 pub mod network;
 pub mod pod_files;
+pub mod shim;
 pub mod volumes;

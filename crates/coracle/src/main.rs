@@ -43,6 +43,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", feature = "containers"))]
+    if let Some(code) = coracle_cluster::shim::run_if_asked() {
+        return code;
+    }
     let outcome = match Command::parse() {
         Command::Up(args) => up::run(&args),
         Command::Serve(args) => serve::run(&args),
