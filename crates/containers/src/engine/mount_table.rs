@@ -47,7 +47,7 @@ fn unescape(field: &[u8]) -> PathBuf {
     let mut pieces = field.split(|&byte| byte == b'\\');
     let mut path = pieces.next().unwrap_or_default().to_vec();
     for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
-        path.push(digits.iter().fold(0, |byte, digit| byte << 3 | digit & 7));
+        path.push(digits.iter().fold(0, |byte, digit| (byte << 3) | (digit & 7)));
         path.extend(rest);
     }
     OsString::from_vec(path).into()

@@ -18,8 +18,11 @@ pub struct Process {
 impl Process {
     /// Nothing if it has ended.
     pub fn find(pid: Pid) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
-        Some(Self { pid: pid.as_raw_pid(), born: birth(&String::from_utf8_lossy(&stat))? })
+        Some(Self { pid: pid.as_raw_pid(), born: birth(&stat(pid)?)? })
+    }
+
+    pub fn parent_of(pid: Pid) -> Option<Pid> {
+        Pid::from_raw(fields(&stat(pid)?).get(1)?.parse().ok()?)
     }
 
     pub fn is_alive(self) -> bool {
@@ -45,9 +48,17 @@ impl Process {
     }
 }
 
+fn stat(pid: Pid) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?).into())
+}
+
+/// Those after the name in brackets, which the process chooses.
+fn fields(stat: &str) -> Vec<&str> {
+    stat.rsplit(')').next().unwrap_or_default().split_whitespace().collect()
+}
+
 fn birth(stat: &str) -> Option<u64> {
-    // The process chooses the name in the brackets.
-    let fields = Vec::from_iter(stat.rsplit_once(')')?.1.split_whitespace());
+    let fields = fields(stat);
     // A leader that has left its threads to run on shows as a zombie too.
     let ended = *fields.first()? == "Z" && *fields.get(17)? == "1";
     fields.get(19).filter(|_| !ended)?.parse().ok()

@@ -21,13 +21,12 @@ pub fn fork(child: impl FnOnce()) -> io::Result<Pid> {
     // SAFETY: the caller has one thread, so no lock is held in the copy.
     let pid = unsafe { libc::fork() };
     checked(pid.into())?;
-    Pid::from_raw(pid).ok_or(()).or_else(|()| exit(catch_unwind(AssertUnwindSafe(child)).is_err().into()))
-}
-
-/// Runs no destructor.
-pub fn exit(code: i32) -> ! {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::_exit(code) }
+    if let Some(pid) = Pid::from_raw(pid) {
+        return Ok(pid);
+    }
+    let panicked = catch_unwind(AssertUnwindSafe(child)).is_err();
+    // SAFETY: it has no preconditions. It runs none of the parent's destructors.
+    unsafe { libc::_exit(panicked.into()) }
 }
 
 /// Only returns if it fails.

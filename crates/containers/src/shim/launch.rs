@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, waitpid};
+use rustix::process::{Pid, WaitOptions, getpgid, getpid, set_child_subreaper, waitpgid, waitpid};
 use serde_json::{Value, json};
 
 use super::protocol::{self, Exec, Failure, Plan};
@@ -57,6 +57,11 @@ pub fn launch(folder: &Path, command: Option<&Exec>, stdio: Vec<OwnedFd>) -> Res
         })?;
         let answer = protocol::receive::<Result<(i32, User), Failure>>(&ours);
         reap(child)?;
+        if let Ok((Ok((pid, _)), _)) = &answer
+            && let Some(pid) = Pid::from_raw(*pid)
+        {
+            inherit(pid, child)?;
+        }
         // A container in the host's PID namespace has orphans, which are not the caller's to reap.
         set_child_subreaper(None)?;
         answer
@@ -65,6 +70,18 @@ pub fn launch(folder: &Path, command: Option<&Exec>, stdio: Vec<OwnedFd>) -> Res
     let (pid, user) = answer?;
     let pid = Pid::from_raw(pid).ok_or_else(|| Failure::Start("the runtime named no process".into()))?;
     Ok(Launched { pid, user, terminal: terminal.pop() })
+}
+
+/// Returns when the process is the caller's child. crun leaves a parent in between, which is about to end.
+fn inherit(pid: Pid, launcher: Pid) -> io::Result<()> {
+    if let Some(parent) = Process::parent_of(pid).filter(|&parent| parent != getpid()) {
+        return reap(parent).map(drop);
+    }
+    if getpgid(Some(pid)) != Ok(launcher) {
+        // It may have ended already. Otherwise there is nobody in that group to wait for.
+        let _ = waitpgid(launcher, WaitOptions::NOHANG);
+    }
+    Ok(())
 }
 
 /// Waits for a child, and gives its exit code as a shell would.

@@ -50,7 +50,7 @@ fn program() -> Vec<[u8; 8]> {
         let ([a, b], [c, d, e, f]) = (offset.to_le_bytes(), operand.to_le_bytes());
         [code, registers, a, b, c, d, e, f]
     };
-    let load = |register: u8, word: i16| op(LOAD, 1 << 4 | register, word * 4, 0);
+    let load = |register: u8, word: i16| op(LOAD, (1 << 4) | register, word * 4, 0);
     let (allow, deny) = ([op(SET, 0, 0, 1), op(EXIT, 0, 0, 0)], [op(SET, 0, 0, 0), op(EXIT, 0, 0, 0)]);
     let (access, kind, major, minor) = (2, 3, 4, 5);
 
@@ -66,4 +66,27 @@ fn program() -> Vec<[u8; 8]> {
     }
     program.extend(deny);
     program
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use crate::engine::mount_table;
+
+    /// A hybrid host runs such programs too, in the hierarchy that has no controllers.
+    #[test]
+    fn the_v2_program_lets_only_harmless_devices_be_opened() {
+        let unified = mount_table::read().unwrap().into_iter().find(|mount| mount.kind == "cgroup2");
+        let folder = unified.expect("a cgroup2 mount").point.join(format!("coracle-test-{}", std::process::id()));
+        let (cgroup, nodes) = (Cgroup::V2(folder.clone()), tempfile::tempdir().unwrap());
+        cgroup.create().expect("root");
+        let script = r#"echo 0 >"$0/cgroup.procs"; mknod disk b 1 3 && echo made
+            for name in null zero urandom ptmx loop-control; do (: </dev/$name) && echo $name; done"#;
+        let run = || Command::new("sh").args(["-c", script]).arg(&folder).current_dir(&nodes).output();
+        let output = cgroup.deny_devices().map(|()| run());
+        cgroup.remove().unwrap();
+        assert_eq!(String::from_utf8(output.unwrap().unwrap().stdout).unwrap(), "made\nnull\nzero\nurandom\nptmx\n");
+    }
 }

@@ -29,9 +29,6 @@ const GUARDED: [(CapabilitySet, &str); 13] = [
 ];
 
 pub fn allowing(capabilities: CapabilitySet) -> Value {
-    let deny = |names: &[&str], errno: i32, args: &[Value]| json!({"names": names, "action": "SCMP_ACT_ERRNO", "errnoRet": errno, "args": args});
-    let first_has =
-        |mask: u32, bits: i32| json!({"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": mask, "valueTwo": bits});
     let guarded = GUARDED.iter().filter(|(lifting, _)| !capabilities.intersects(*lifting)).map(|it| it.1);
     let mut rules = vec![
         deny(&Vec::from_iter(guarded.chain([ALWAYS_DENIED]).flat_map(str::split_whitespace)), libc::EPERM, &[]),
@@ -45,6 +42,15 @@ pub fn allowing(capabilities: CapabilitySet) -> Value {
         rules.push(deny(&["clone3"], libc::ENOSYS, &[]));
     }
     json!({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules})
+}
+
+fn deny(names: &[&str], errno: i32, conditions: &[Value]) -> Value {
+    json!({"names": names, "action": "SCMP_ACT_ERRNO", "errnoRet": errno, "args": conditions})
+}
+
+/// A condition on the first argument.
+fn first_has(mask: u32, bits: i32) -> Value {
+    json!({"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": mask, "valueTwo": bits})
 }
 
 #[cfg(test)]
