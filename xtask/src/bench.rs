@@ -1,6 +1,8 @@
 //! `cargo xtask bench`: the same work given to coracle and to upstream, in one run.
 
 mod binding;
+mod dump;
+mod explaining;
 mod load;
 mod planning;
 mod server;
@@ -65,6 +67,8 @@ enum Work {
     ScaleUp,
     /// Planning a scale-down, likewise
     ScaleDown,
+    /// `coracle why` on a large dump, and on a tenth of it. Upstream has no counterpart
+    Why,
 }
 
 impl Args {
@@ -73,7 +77,8 @@ impl Args {
     }
 
     fn needs_servers(&self) -> bool {
-        self.work.is_empty() || self.work.iter().any(|work| !matches!(work, Work::ScaleUp | Work::ScaleDown))
+        self.work.is_empty()
+            || self.work.iter().any(|work| !matches!(work, Work::ScaleUp | Work::ScaleDown | Work::Why))
     }
 }
 
@@ -92,9 +97,15 @@ pub async fn run(args: Args) -> Result<()> {
     }
     binding::ensure_room(args.nodes, args.pods)?;
     let (mut coracle, mut upstream) = (Figures::new(), Figures::new());
+    let binary = || args.binary.clone().map_or_else(|| cargo::program("coracle", "release"), Ok);
     if args.only != Some(Side::Upstream) && args.needs_servers() {
-        let binary = args.binary.clone().map_or_else(|| cargo::program("coracle", "release"), Ok)?;
-        coracle = measure(&Program::Coracle(binary), &args).await.context("measuring coracle")?;
+        coracle = measure(&Program::Coracle(binary()?), &args).await.context("measuring coracle")?;
+    }
+    if args.only != Some(Side::Upstream) && args.wants(Work::Why) {
+        for nodes in [explaining::NODES / 10, explaining::NODES] {
+            let (time, peak) = explaining::measure(&binary()?, nodes).await?;
+            coracle.extend([(Row::Why { nodes }, time.as_secs_f64() * 1e3), (Row::WhyMemory { nodes }, peak)]);
+        }
     }
     if args.only != Some(Side::Upstream) && args.wants(Work::ScaleUp) {
         coracle.insert(Row::ScaleUp, planning::scale_up()?.as_secs_f64() * 1e3);

@@ -14,9 +14,11 @@ mod custom;
 mod expect;
 mod faults;
 mod images;
+mod kops;
 mod kubectl;
 mod lifecycle;
 mod mock;
+mod moto;
 mod openid;
 mod parity;
 mod reads;
@@ -24,6 +26,7 @@ mod report;
 mod shop;
 mod simulated_backends;
 mod simulated_pods;
+mod snapshots;
 mod upstream_components;
 mod validation;
 mod webhooks;
@@ -151,6 +154,8 @@ pub async fn run(args: Args) -> Result<()> {
         images::CASES,
         validation::CASES,
         report::CASES,
+        snapshots::CASES,
+        kops::CASES,
         lifecycle::CASES,
         bad_input::CASES,
     ];

@@ -88,6 +88,12 @@ impl Outcome {
         Ok(self.stdout)
     }
 
+    /// The standard error of a process that must have succeeded.
+    pub fn log(self) -> Result<String> {
+        ensure!(self.status.success(), "{self}");
+        Ok(self.stderr)
+    }
+
     /// All the output of a process that must have exited with 1, which a crash does not.
     pub fn failure(self) -> Result<String> {
         ensure!(self.status.code() == Some(1), "expected exit status 1, but {self}");
@@ -104,9 +110,18 @@ impl fmt::Display for Outcome {
 }
 
 pub fn resident_megabytes(id: u32) -> Result<f64> {
+    megabytes(id, "VmRSS:")
+}
+
+/// The most that has been resident so far.
+pub fn peak_megabytes(id: u32) -> Result<f64> {
+    megabytes(id, "VmHWM:")
+}
+
+fn megabytes(id: u32, field: &str) -> Result<f64> {
     let path = format!("/proc/{id}/status");
     let status = fs::read_to_string(&path).with_context(|| format!("reading {path}"))?;
-    let field = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
+    let field = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
     let kibibytes: f64 = field.with_context(|| format!("process {id} has ended"))?.trim().parse()?;
     Ok(kibibytes * 1024.0 / 1e6)
 }

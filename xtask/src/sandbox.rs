@@ -21,6 +21,7 @@ pub fn isolated(program: &Path, folder: &Path, kubeconfig: &Path) -> Command {
     for name in ["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "KUBECACHEDIR", "KUBERC"] {
         command.env_remove(name);
     }
+    command.env_remove("KOPS_CLUSTER_NAME").env_remove("KOPS_STATE_STORE");
     command
 }
 
@@ -74,7 +75,7 @@ impl Sandbox {
         self.folder.disable_cleanup(true);
     }
 
-    fn command(&self) -> Command {
+    pub fn command(&self) -> Command {
         isolated(&self.binary, self.folder(), &self.cluster_file("kubeconfig"))
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use tabwriter::TabWriter;
 
-use super::{Args, Workload, planning, writes};
+use super::{Args, Workload, dump, planning, writes};
 
 /// What one side measured, in each row's unit.
 pub type Figures = BTreeMap<Row, f64>;
@@ -23,6 +23,8 @@ pub enum Row {
     Writes,
     ScaleUp,
     ScaleDown,
+    Why { nodes: usize },
+    WhyMemory { nodes: usize },
 }
 
 impl Row {
@@ -43,13 +45,17 @@ impl Row {
                 planning::NODES,
                 planning::PODS_ON_A_NODE
             ),
+            Self::Why { nodes } => {
+                format!("Explaining a dump of {nodes} nodes and {} pods", nodes * dump::PODS_ON_A_NODE)
+            }
+            Self::WhyMemory { nodes } => format!("Peak memory in explaining {nodes} nodes"),
         }
     }
 
     pub fn show(self, value: f64) -> String {
         match self {
-            Self::Start | Self::ScaleUp | Self::ScaleDown => format!("{value:.0} ms"),
-            Self::IdleMemory | Self::LoadedMemory => format!("{value:.0} MB"),
+            Self::Start | Self::ScaleUp | Self::ScaleDown | Self::Why { .. } => format!("{value:.0} ms"),
+            Self::IdleMemory | Self::LoadedMemory | Self::WhyMemory { .. } => format!("{value:.0} MB"),
             Self::Binding | Self::Spreading => format!("{value:.0} pods/s"),
             Self::Writes => format!("{value:.0} writes/s"),
         }
@@ -58,8 +64,8 @@ impl Row {
     /// How many times better coracle is.
     fn ratio(self, coracle: f64, upstream: f64) -> f64 {
         match self {
-            Self::Start | Self::IdleMemory | Self::LoadedMemory | Self::ScaleUp | Self::ScaleDown => upstream / coracle,
             Self::Binding | Self::Spreading | Self::Writes => coracle / upstream,
+            _ => upstream / coracle,
         }
     }
 
@@ -68,7 +74,7 @@ impl Row {
             Self::Start => Some(20.0),
             Self::IdleMemory => Some(8.0),
             Self::Binding | Self::Spreading => Some(10.0),
-            Self::LoadedMemory | Self::ScaleUp | Self::ScaleDown => None,
+            Self::LoadedMemory | Self::ScaleUp | Self::ScaleDown | Self::Why { .. } | Self::WhyMemory { .. } => None,
             Self::Writes => Some(4.0),
         }
     }

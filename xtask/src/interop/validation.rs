@@ -13,7 +13,7 @@ pub(super) const CASES: &[Case] = cases![
     a_machine_that_is_still_booting_is_named,
 ];
 
-const TOO_BIG: &str = "
+pub const TOO_BIG: &str = "
 apiVersion: v1
 kind: Pod
 metadata: {name: giant, namespace: kube-system}
@@ -79,6 +79,6 @@ async fn a_machine_that_is_still_booting_is_named(sandbox: &Sandbox, kubectl: &K
     expect::mentions(&validate(sandbox, "").await?.failure()?, &["Machine", "has not yet joined cluster"])
 }
 
-async fn validate(sandbox: &Sandbox, flags: &str) -> Result<Outcome> {
+pub async fn validate(sandbox: &Sandbox, flags: &str) -> Result<Outcome> {
     sandbox.spawn(&format!("validate cluster {flags}"))?.finish().await
 }
