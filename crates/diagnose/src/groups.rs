@@ -81,6 +81,10 @@ impl Group {
         for node in nodes.iter().filter(|node| !placed.contains(node.name())) {
             let labels = &node.meta().labels;
             let Some((key, name)) = GROUP_LABELS.iter().find_map(|key| Some((*key, labels.get(key)?))) else {
+                let mut likely = groups.values_mut().filter(|group| group.could_have_made(labels));
+                if let (Some(only), None) = (likely.next(), likely.next()) {
+                    only.nodes.push(node.name().clone());
+                }
                 continue;
             };
             let group = groups.entry(name.clone()).or_insert_with(|| Self::inferred(name, key, labels));
@@ -99,6 +103,20 @@ impl Group {
 
     pub fn is_bastion(&self) -> bool {
         self.role == "Bastion"
+    }
+
+    /// kOps need not label a node with its group, and its log does not tell the machines of each.
+    fn could_have_made(&self, node: &Labels) -> bool {
+        let is_of_type = |wanted: &Text| self.machine.machine_type.split(',').any(|it| it == wanted);
+        // A subnet with a name of its own may be in any zone.
+        let is_in = |zone: &Text| {
+            let region = zone.trim_end_matches(|it: char| it.is_ascii_alphabetic());
+            self.zones.is_empty() || self.zones.iter().any(|it| it.contains(zone.as_str()) || !it.contains(region))
+        };
+        (self.origin == Origin::Kops && self.members.is_none() && !self.is_missing && !self.is_bastion())
+            && (self.machine.role == Role::ControlPlane) == is_control_plane(node)
+            && node.get(MACHINE_TYPE_LABEL).is_none_or(is_of_type)
+            && node.get(Labels::ZONE).is_none_or(is_in)
     }
 
     fn inferred(name: &Text, key: &'static str, labels: &Labels) -> Self {

@@ -229,6 +229,18 @@ fn a_kops_log_validates_as_kops_did() {
 }
 
 #[test]
+fn a_node_with_no_group_label_goes_to_the_only_group_that_fits() {
+    let mut nodes = typed("Node", &["/in-a", "/in-b", "/in-c"]);
+    for (index, zone) in ["eu-1a", "eu-1b", "eu-1c"].into_iter().enumerate() {
+        nodes["items"][index]["metadata"]["labels"] =
+            json!({"topology.kubernetes.io/zone": zone, crate::MACHINE_TYPE_LABEL: "small"});
+    }
+    let table = "INSTANCE GROUPS\na Node small 1 1 eu-1a,eu-1c\nb Node small 1 1 eu-1b,eu-1c\nc Node large 1 1 eu-1a\nd Master small 1 1 eu-1a";
+    let groups = crate::Group::all_of(&read(format!("{nodes}\n{table}")).unwrap());
+    assert_eq!(Vec::from_iter(groups.iter().map(|group| group.nodes.join(","))), ["in-a", "in-b", "", ""]);
+}
+
+#[test]
 fn other_versions_and_unknown_kinds_are_understood() {
     let snapshot = read(
         "

@@ -1,5 +1,6 @@
 //! The cluster's name and its table of groups, in what `kops validate cluster` printed.
 
+use coracle_model::Labels;
 use serde_json::json;
 
 use super::Manifest;
@@ -45,6 +46,9 @@ fn group(row: &str) -> Option<Group> {
         "machineType": machine_types,
         "subnets": Vec::from_iter(subnets.iter().flat_map(|names| names.split(','))),
     });
-    let group = Manifest::of(&json!({"metadata": {"name": name}, "spec": spec})).ok()?.to_group();
-    Some(Group { bounds: min.parse().ok().zip(max.parse().ok()), ..group })
+    let mut group = Manifest::of(&json!({"metadata": {"name": name}, "spec": spec})).ok()?.to_group();
+    group.bounds = min.parse().ok().zip(max.parse().ok());
+    // The table says nothing of labels.
+    group.machine.node_labels = Labels::default();
+    Some(group)
 }
