@@ -1,13 +1,17 @@
 //! `coracle validate cluster` on what the real kubectl prints and logs, and as a user who may read little.
 
 use anyhow::{Context, Result};
+use serde_json::json;
 
 use super::validation::{TOO_BIG, validate};
 use super::{Case, cases, expect, kubectl::Kubectl};
 use crate::sandbox::Sandbox;
 
-pub(super) const CASES: &[Case] =
-    cases![every_form_of_dump_tells_the_same, a_restricted_user_is_told_what_was_not_checked];
+pub(super) const CASES: &[Case] = cases![
+    every_form_of_dump_tells_the_same,
+    credentials_may_come_from_a_program,
+    a_restricted_user_is_told_what_was_not_checked
+];
 
 const FAILURE: &str = r#"Pod kube-system/giant system-cluster-critical pod "giant" is pending"#;
 
@@ -44,6 +48,24 @@ async fn every_form_of_dump_tells_the_same(sandbox: &Sandbox, kubectl: &Kubectl)
         expect::mentions(&validate(sandbox, "--from log").await?.failure()?, &[advice])?;
     }
     Ok(())
+}
+
+async fn credentials_may_come_from_a_program(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    sandbox.up("").await?;
+    kubectl.run("create serviceaccount robot").await?;
+    kubectl.run("create clusterrolebinding robot --clusterrole cluster-admin --serviceaccount default:robot").await?;
+    let version = "client.authentication.k8s.io/v1beta1";
+    let status = json!({"token": kubectl.run("create token robot").await?.trim()});
+    kubectl
+        .write("credential", &json!({"apiVersion": version, "kind": "ExecCredential", "status": status}).to_string())?;
+    kubectl
+        .run(&format!(
+            "config set-credentials robot --exec-command cat --exec-arg credential --exec-api-version {version}"
+        ))
+        .await?;
+    let cluster = kubectl.run("config view -o jsonpath={.clusters[0].name}").await?;
+    kubectl.run(&format!("config set-context robot --user robot --cluster {cluster}")).await?;
+    expect::mentions(&validate(sandbox, "robot").await?.success()?, &["Your cluster robot is ready"])
 }
 
 async fn a_restricted_user_is_told_what_was_not_checked(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {

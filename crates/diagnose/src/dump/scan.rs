@@ -24,7 +24,8 @@ pub fn contents(mut input: Input) -> Result<Contents, Fault> {
             skip_container_logs(&mut input)?;
             continue;
         } else {
-            let line = String::from_utf8_lossy(input.line()?.unwrap_or_default()).into_owned();
+            // A log that was copied from a web page has no-break spaces.
+            let line = String::from_utf8_lossy(input.line()?.unwrap_or_default()).replace('\u{a0}', " ");
             input.skip_line();
             if !log.read(&line, place, &mut input)? {
                 if is_json_remnant(line.trim()) {

@@ -218,7 +218,7 @@ fn a_kops_log_validates_as_kops_did() {
     nodes["items"][0]["metadata"]["labels"] = json!({"kops.k8s.io/instancegroup": "main"});
     let table = "INSTANCE GROUPS\nNAME\tROLE\tMACHINETYPE\tMIN\tMAX\tSUBNETS\nmain\t\tMaster\tt3.medium\t1\t1\ta,b\n\nNODE STATUS\n";
     let log = format!("Validating cluster shop.test\n\n{}{table}", plain_log("/api/v1/nodes", &nodes));
-    for log in [log.replace('\t', "   "), log] {
+    for log in [log.replace('\t', "   "), log.replace(' ', "\u{a0}"), log] {
         let report = validate(&read(log).unwrap()).to_string().split_whitespace().collect::<Vec<_>>().join(" ");
         for part in
             ["cluster shop.test", "main Master t3.medium 1 1 a,b", r#"node "i-1" of role "master" is not ready"#]

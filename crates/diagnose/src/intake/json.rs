@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use coracle_model::Text;
+use coracle_model::time::Timestamp;
+use jiff::fmt::temporal::DateTimeParser;
 use serde::de::IgnoredAny;
 
 use super::{Fault, Input, Item};
@@ -10,8 +12,6 @@ use super::{Fault, Input, Item};
 /// Below what `serde_json` reads back.
 const MAX_DEPTH: usize = 120;
 const LAST_APPLIED: &[u8] = b"kubectl.kubernetes.io/last-applied-configuration";
-/// A time to the second, without its zone.
-type Second = [u8; "2030-01-01T00:00:00".len()];
 
 /// One value at the top of a file or a response.
 #[derive(Debug, Default)]
@@ -24,7 +24,7 @@ pub struct Document {
 impl Document {
     /// Reads an object, or an array of them, and stops right after it.
     pub fn read(input: &mut Input) -> Result<Self, Fault> {
-        let mut compactor = Compactor { input, out: Vec::new(), latest: Second::default() };
+        let mut compactor = Compactor { input, out: Vec::new(), latest: Timestamp::UNIX_EPOCH };
         let mut document = Self::default();
         if compactor.peek()? == b'[' {
             compactor.items(&mut document.items)?;
@@ -69,7 +69,7 @@ fn is_past(key: &[u8]) -> bool {
 struct Compactor<'i, 'a> {
     input: &'i mut Input<'a>,
     out: Vec<u8>,
-    latest: Second,
+    latest: Timestamp,
 }
 
 impl Compactor<'_, '_> {
@@ -85,7 +85,7 @@ impl Compactor<'_, '_> {
             return Err(self.expected("an object"));
         }
         let (start, mut item) = (self.out.len(), Item { place: self.input.place(), ..Item::default() });
-        self.latest = Second::default();
+        self.latest = Timestamp::UNIX_EPOCH;
         self.sequence(b'{', b'}', |this| {
             let key = this.key()?;
             let is_array = this.peek()? == b'[';
@@ -101,7 +101,7 @@ impl Compactor<'_, '_> {
             Ok(false)
         })?;
         item.json = self.out[start..].to_vec();
-        item.latest = format!("{}Z", String::from_utf8_lossy(&self.latest)).parse().unwrap_or_default();
+        item.latest = self.latest;
         self.out.truncate(start);
         Ok(item)
     }
@@ -154,11 +154,11 @@ impl Compactor<'_, '_> {
         let start = self.out.len();
         let is_present = self.value(depth, &self.out[key.clone()] == b"metadata")?;
         let key = &self.out[key];
-        if let [b'"', time @ .., b'Z', b'"'] = &self.out[start..]
-            && let Some(second @ [b'0'..=b'9', ..]) = time.first_chunk::<{ size_of::<Second>() }>()
-            && is_past(key)
+        if is_past(key)
+            && let [b'"', text @ .., b'"'] = &self.out[start..]
+            && let Ok(time) = DateTimeParser::new().parse_timestamp(text)
         {
-            self.latest = self.latest.max(*second);
+            self.latest = self.latest.max(time);
         }
         Ok(is_present && key != LAST_APPLIED && !(in_metadata && key == b"managedFields"))
     }
@@ -250,7 +250,7 @@ mod tests {
         "metadata": {"managedFields": [{}], "creationTimestamp": "2030-01-01T00:00:00Z",
             "deletionTimestamp": "2031-01-01T00:00:00Z",
             "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}", "managedFields": "mine"}},
-        "status": {"startTime": "2030-01-02T00:00:00.5Z", "kind": true}}, {}], "kind": "List"}"#;
+        "status": {"startTime": "2030-01-02T05:30:00.5+05:30", "kind": true}}, {}], "kind": "List"}"#;
 
     #[test]
     fn items_are_split_and_lose_their_noise() {
@@ -260,10 +260,10 @@ mod tests {
             "b": [-1.5e3, {}, "\"\\"],
             "metadata": {"creationTimestamp": "2030-01-01T00:00:00Z", "deletionTimestamp": "2031-01-01T00:00:00Z",
                          "annotations": {"managedFields": "mine"}},
-            "status": {"startTime": "2030-01-02T00:00:00.5Z", "kind": true},
+            "status": {"startTime": "2030-01-02T05:30:00.5+05:30", "kind": true},
         });
         assert_eq!((items[0].kind.as_str(), items[0].to_value()), ("Pod", expected));
-        assert_eq!(items[0].latest.to_string(), "2030-01-02T00:00:00Z");
+        assert_eq!(items[0].latest.to_string(), "2030-01-02T00:00:00.5Z");
     }
 
     #[test]
