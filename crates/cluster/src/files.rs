@@ -10,13 +10,27 @@ pub const DATABASE: &str = "state.db";
 pub const IMAGES: &str = "images";
 pub const KEYS: &str = "keys.json";
 pub const KUBECONFIG: &str = "kubeconfig";
+/// A folder.
+pub const LOCAL_NODES: &str = "local-nodes";
 pub const LOG: &str = "log";
 pub const PID: &str = "pid";
 pub const PORT: &str = "port";
 
 /// Every name that coracle writes there.
-pub(crate) const ALL: [&str; 11] =
-    [IMAGES, DATABASE, "state.db-wal", "state.db-journal", KEYS, KUBECONFIG, LOG, PID, PORT, "format", "lock"];
+pub(crate) const ALL: [&str; 12] = [
+    IMAGES,
+    LOCAL_NODES,
+    DATABASE,
+    "state.db-wal",
+    "state.db-journal",
+    KEYS,
+    KUBECONFIG,
+    LOG,
+    PID,
+    PORT,
+    "format",
+    "lock",
+];
 
 /// Removes a stopped cluster's files and, unless it holds others, its folder.
 pub fn remove(folder: &Path) -> io::Result<()> {
@@ -24,8 +38,11 @@ pub fn remove(folder: &Path) -> io::Result<()> {
         outcome.or_else(|error| if error.kind() == harmless { Ok(()) } else { Err(error) })
     };
     for name in ALL {
-        let path = folder.join(name);
-        let outcome = if name == IMAGES { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) };
+        let outcome = match name {
+            IMAGES => std::fs::remove_dir_all(folder.join(name)),
+            LOCAL_NODES => crate::local::remove(folder),
+            _ => std::fs::remove_file(folder.join(name)),
+        };
         ignoring(io::ErrorKind::NotFound, outcome)?;
     }
     ignoring(io::ErrorKind::DirectoryNotEmpty, std::fs::remove_dir(folder.canonicalize()?))

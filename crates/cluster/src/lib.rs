@@ -8,7 +8,7 @@ pub mod files;
 mod images;
 pub mod kubeconfig;
 mod live;
-mod local;
+pub mod local;
 mod manifest;
 mod system_objects;
 
@@ -16,8 +16,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use coracle_api::{Api, ApiError, Client, Outside, bootstrap};
-#[cfg(all(target_os = "linux", feature = "containers"))]
-pub use coracle_containers::shim;
 use coracle_model::{Resource, World, fleet};
 use coracle_reconcile::Context;
 use coracle_store::Store;
@@ -40,6 +38,8 @@ pub enum StartError {
     #[cfg(all(target_os = "linux", feature = "containers"))]
     #[error(transparent)]
     Images(#[from] coracle_containers::images::Error),
+    #[error("{0}")]
+    LocalNodes(coracle_model::Text),
     #[error(transparent)]
     Pki(#[from] coracle_server::PkiError),
     #[error("cannot read the cluster's keys: {0}")]
@@ -90,6 +90,8 @@ pub struct Cluster {
     pub client: Client,
     /// What the API had to say about the manifests.
     pub warnings: Vec<String>,
+    /// Absent without controllers.
+    local: Option<coracle_fleet::LocalSupply>,
 }
 
 impl Cluster {
@@ -108,7 +110,7 @@ impl Cluster {
     ) -> Result<Self, StartError> {
         let caveats = if settings.controllers { caveats::STORED_ONLY } else { &[] };
         let api = Api::new(world, store, Outside { caveats, ..surroundings.outside });
-        let cluster = Self::populate(&api, settings).await?;
+        let mut cluster = Self::populate(&api, settings).await?;
         system_objects::keep(&Context::new(&api, "apiserver"));
         if settings.scheduler {
             coracle_scheduler::start(&Context::new(&api, "kube-scheduler"));
@@ -120,7 +122,8 @@ impl Cluster {
             );
             let context = Context::new(&api, "fleet");
             let local = surroundings.local.map_or_else(local::none_in_virtual_time, |supply| supply(&context));
-            api.attach_nodes(Arc::downgrade(&coracle_fleet::start(&context, local)));
+            api.attach_nodes(Arc::downgrade(&coracle_fleet::start(&context, local.clone())));
+            cluster.local = Some(local);
         }
         cluster.report_components(settings).await?;
         Ok(cluster)
@@ -141,12 +144,16 @@ impl Cluster {
         if size > 0 && (!is_new || !settings.controllers || has_group) {
             let ignored = "--nodes is ignored: it is for a new cluster that has controllers and no InstanceGroup. Edit a group instead";
             warnings.extend(settings.nodes.map(|_| ignored.to_owned()));
+            let groups = api.cache().list::<fleet::InstanceGroup>("");
+            if settings.provider == fleet::LOCAL && groups.iter().all(|it| it.spec.machine.provider != fleet::LOCAL) {
+                warnings.push(ignored.replace("--nodes", "--provider"));
+            }
         } else if size > 0 {
             let spec = json!({"provider": settings.provider, "minSize": size, "maxSize": size});
             let group = json!({"apiVersion": "coracle.dev/v1alpha1", "kind": "InstanceGroup", "metadata": {"name": "nodes"}, "spec": spec});
             client.create(group).await?;
         }
-        Ok(Self { client, warnings })
+        Ok(Self { client, warnings, local: None })
     }
 
     /// The ComponentStatuses. A component is a part of this process, so it is healthy if it was started.

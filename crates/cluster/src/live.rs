@@ -8,11 +8,12 @@ use std::time::Duration;
 use coracle_api::Outside;
 use coracle_model::World;
 use coracle_reconcile::Context;
-use coracle_server::{Outbound, Pki, Server, Tokens};
+use coracle_server::{Gate, Outbound, Pki, Server, Tokens};
 use coracle_store::{DataFolder, Store};
 use tokio::net::TcpListener;
+use tokio::sync::oneshot;
 
-use crate::{Cluster, Settings, StartError, Surroundings, files, kubeconfig};
+use crate::{Cluster, Settings, StartError, Surroundings, files, kubeconfig, local};
 
 /// How long start-up waits for the first work, such as a large manifest's, to be done.
 const LONGEST_SETTLING: Duration = Duration::from_secs(10);
@@ -39,6 +40,9 @@ impl LiveCluster {
         context: &str,
         settings: &Settings,
     ) -> Result<Self, StartError> {
+        if local::are_asked_for(settings) {
+            local::check(settings).map_err(StartError::LocalNodes)?;
+        }
         let world = World::real();
         let existing = DataFolder::exists(path).then(|| open(&world, path, storage)).transpose()?;
         if let Some(foreign) =
@@ -52,18 +56,15 @@ impl LiveCluster {
 
         let (folder, store) = existing.map_or_else(|| open(&world, path, storage), Ok)?;
         let pki = keys(&folder)?;
-        #[cfg(all(target_os = "linux", feature = "containers"))]
-        let images = coracle_containers::images::Images::open(&path.join(files::IMAGES))?;
+        let (containers, (sender, from_pods)) = (local::Containers::open(path)?, oneshot::channel());
         let outside = Outside {
             signer: Some(Arc::new(Tokens::new(&pki)?)),
             transport: Some(Arc::new(Outbound::default())),
             ..Outside::default()
         };
-        let surroundings = Surroundings { outside, authority: Some(pki.authority.certificate.clone()), local: None };
-        let cluster = Cluster::start(&world, store, settings, surroundings).await?;
-        let server = Server::new(cluster.api().clone(), &pki);
-        #[cfg(all(target_os = "linux", feature = "containers"))]
-        let server = server.with_images(Arc::new(crate::images::Served(images)));
+        let (authority, local) = (Some(pki.authority.certificate.clone()), Some(containers.supplier(settings, sender)));
+        let mut cluster = Cluster::start(&world, store, settings, Surroundings { outside, authority, local }).await?;
+        let server = containers.offer_images(Server::new(cluster.api().clone(), &pki));
         if settings.controllers {
             coracle_server::signer::start(&Context::new(cluster.api(), "kube-controller-manager"), &pki)?;
         }
@@ -76,13 +77,30 @@ impl LiveCluster {
             () = world.settle() => {}
             () = world.sleep(LONGEST_SETTLING) => {}
         }
-        server.listen(listener, &pki)?;
+        let lack = cluster.local.as_ref().and_then(|supply| supply.peek()?.as_ref().err().cloned());
+        if let Some(lack) = lack.clone().filter(|_| local::are_asked_for(settings)) {
+            Self { cluster, port, folder }.stop().await;
+            return Err(StartError::LocalNodes(lack));
+        }
+        cluster.warnings.extend(lack.map(String::from));
+        world.spawn(serve_pods(server.listen(listener, &pki)?, from_pods));
         Ok(Self { cluster, port, folder })
     }
 
-    pub async fn stop(self) {
+    /// The containers of local nodes go on running. The folder is still locked, for a caller who would [`local::sweep`].
+    pub async fn stop(self) -> DataFolder {
         self.cluster.world().stop().await;
         let _ = std::fs::remove_file(self.folder.path().join(files::PID));
+        self.folder
+    }
+}
+
+/// The listener comes with the first local group, if there ever is one.
+async fn serve_pods(gate: Gate, listener: oneshot::Receiver<std::net::TcpListener>) {
+    match listener.await.map(TcpListener::from_std) {
+        Ok(Ok(listener)) => gate.serve(listener).await,
+        Ok(Err(error)) => tracing::error!(%error, "pods cannot reach the API"),
+        Err(_) => {}
     }
 }
 

@@ -45,6 +45,7 @@ pub use container::{Container, Exit, ExitReason};
 pub use error::{Error, Refusal};
 use error::{Result, Step};
 pub use host::check;
+pub(crate) use host::find_runtime;
 pub use mount_table::unmount_under;
 pub use sandbox::Sandbox;
 pub use security::{ContainerSecurity, PodSecurity};

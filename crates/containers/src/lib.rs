@@ -5,5 +5,6 @@ pub mod environment;
 pub mod images;
 pub mod network;
 pub mod pod_files;
+pub mod runtime;
 pub mod shim;
 pub mod volumes;

@@ -43,8 +43,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    #[cfg(all(target_os = "linux", feature = "containers"))]
-    if let Some(code) = coracle_cluster::shim::run_if_asked() {
+    if let Some(code) = coracle_cluster::local::run_shim_if_asked() {
         return code;
     }
     let outcome = match Command::parse() {

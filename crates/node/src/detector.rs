@@ -5,7 +5,6 @@ mod review;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use coracle_api::{Pattern, Result};
 use coracle_model::faults::NodeFault;
@@ -26,6 +25,14 @@ use crate::runtime::Check;
 
 /// When each failing temporary rule, by its source and its place, gives its next event.
 pub type Repeats = BTreeMap<(Text, usize), Timestamp>;
+
+/// How far the detector has come in the logs that a node's runtime follows.
+#[derive(Clone, Copy, Default)]
+pub struct OwnLogs {
+    read: i64,
+    /// Removing the node's faults does not undo that.
+    have_set_condition: bool,
+}
 
 pub struct Detector {
     pub nodes: Queue<Text>,
@@ -124,11 +131,15 @@ pub async fn inspect(agent: Arc<Agent>, name: Text) -> Result<Next> {
     };
     let (monitors, fault, now) = (detector.monitors(), context.cache.get::<NodeFault>("", &name), context.world.now());
     let (lines, read) = fault.as_ref().map_or((&[][..], 0), |it| (&it.spec.lines[..], it.status.last_line_read));
-    let own_lines = host.runtime.follow(&name, &Vec::from_iter(monitors.0.iter().filter_map(|(it, _)| it.log())));
-    let own_read = host.last_line_read.load(Ordering::Relaxed);
-    let mut review = Review::resume(&monitors, &node, read > 0 || own_read > 0);
+    let logs = Vec::from_iter(monitors.0.iter().filter_map(|(monitor, _)| monitor.log()));
+    let mut own = *host.own_logs.lock();
+    let own_lines = host.runtime.follow(&name, &logs, own.read);
+    let mut review = Review::resume(&monitors, &node, read > 0 || own.have_set_condition);
     review.read_lines(lines, read);
-    review.read_lines(&own_lines, own_read);
+    let staged_transitions = review.transitions.len();
+    review.read_lines(&own_lines, own.read);
+    own.have_set_condition |= review.transitions.len() > staged_transitions;
+    own.read = own_lines.last().map_or(own.read, |line| line.number);
     let repeats = run_plugins(&host, fault.as_ref(), &mut review, now);
 
     // Setting a condition may be repeated, so it comes before the lines are marked as read. Their events may not.
@@ -145,7 +156,7 @@ pub async fn inspect(agent: Arc<Agent>, name: Text) -> Result<Next> {
     if let Some((fault, last)) = fault.as_ref().zip(lines.last()).filter(|(_, last)| last.number > read) {
         context.client.edit_status(&fault.object, |fault| fault.at("status").set("lastLineRead", last.number)).await?;
     }
-    host.last_line_read.store(own_lines.last().map_or(own_read, |line| line.number), Ordering::Relaxed);
+    *host.own_logs.lock() = own;
     detector.tell(context, &node.object, review.incidents);
     let next = repeats.values().min().copied();
     *host.repeats.lock() = repeats;

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
-use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, LazyLock};
 
 use coracle_model::fleet::{Machine, Role};
@@ -12,7 +11,7 @@ use coracle_scheduler::{HostPort, Resources, Shortage, Template, Usage};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::detector::Repeats;
+use crate::detector::{OwnLogs, Repeats};
 use crate::network::{Pool, Subnet};
 use crate::pod::{Notes, Workload};
 use crate::pressure::Pressure;
@@ -32,8 +31,7 @@ pub struct Host {
     pub residents: Mutex<Residents>,
     pub pressure: Mutex<Pressure>,
     pub repeats: Mutex<Repeats>,
-    /// The number of the last line that the problem detector has had from the runtime.
-    pub last_line_read: AtomicI64,
+    pub own_logs: Mutex<OwnLogs>,
 }
 
 impl Host {
@@ -65,7 +63,7 @@ impl Host {
             residents: Mutex::new(residents),
             pressure: Mutex::default(),
             repeats: Mutex::default(),
-            last_line_read: AtomicI64::default(),
+            own_logs: Mutex::default(),
         }
     }
 

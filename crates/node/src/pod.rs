@@ -24,7 +24,7 @@ use coracle_reconcile::Next;
 use coracle_scheduler::{Node, Pod, Resources, Shortage};
 use lifecycle::Pass;
 pub use notes::Notes;
-pub use preparation::{CREATING, IMAGE_BACK_OFF, IMAGE_FAILURE};
+pub use preparation::{IMAGE_BACK_OFF, IMAGE_FAILURE};
 use serde_json::Value;
 pub use status::{ContainerStatus, Exit, State, Status};
 pub use workload::{Container, ContainerKind, Requirements, Workload};

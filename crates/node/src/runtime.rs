@@ -90,8 +90,9 @@ pub trait Runtime: Send + Sync + 'static {
     /// that runs it keeps its [`Check::interval`], and tells of each outcome through [`Joining::problems`].
     fn check(&self, check: &Check) -> Verdict;
 
-    /// Has the node follow these logs and no others, and returns their latest lines, numbered from 1.
-    fn follow(&self, _node: &str, _logs: &[&str]) -> Vec<LogLine> {
+    /// Has the node follow these logs and no others, and returns their latest lines, numbered from 1. Those up to
+    /// `read` are only wanted for patterns that span lines.
+    fn follow(&self, _node: &str, _logs: &[&str], _read: i64) -> Vec<LogLine> {
         Vec::new()
     }
 

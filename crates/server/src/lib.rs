@@ -42,6 +42,7 @@ use documents::Documents;
 use http::Method;
 use http::request::Parts;
 use hyper::body::Incoming;
+pub use listener::Gate;
 use metrics::Metrics;
 pub use outbound::Outbound;
 pub use pki::{Identity, Pki, PkiError};

@@ -19,23 +19,35 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 const STREAMS_PER_CONNECTION: u32 = 1000;
 
-impl Server {
-    /// Serves until the world stops.
-    pub fn listen(self, listener: TcpListener, pki: &Pki) -> Result<(), PkiError> {
-        let tls = TlsAcceptor::from(Arc::new(pki.tls()?));
-        let (world, server) = (self.api.world().clone(), Arc::new(self));
-        world.clone().spawn(async move {
-            loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => drop(world.spawn(server.clone().converse(tls.clone(), stream))),
-                    Err(error) => {
-                        tracing::warn!(%error, "cannot accept a connection");
-                        world.sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
-                    }
+/// A way for further listeners to reach a server.
+#[derive(Clone)]
+pub struct Gate {
+    server: Arc<Server>,
+    tls: TlsAcceptor,
+}
+
+impl Gate {
+    /// It never returns.
+    pub async fn serve(self, listener: TcpListener) {
+        let world = self.server.api.world();
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(world.spawn(self.server.clone().converse(self.tls.clone(), stream))),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    world.sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
                 }
             }
-        });
-        Ok(())
+        }
+    }
+}
+
+impl Server {
+    /// Serves until the world stops.
+    pub fn listen(self, listener: TcpListener, pki: &Pki) -> Result<Gate, PkiError> {
+        let gate = Gate { tls: TlsAcceptor::from(Arc::new(pki.tls()?)), server: Arc::new(self) };
+        gate.server.api.world().spawn(gate.clone().serve(listener));
+        Ok(gate)
     }
 
     async fn converse(self: Arc<Self>, tls: TlsAcceptor, stream: TcpStream) {

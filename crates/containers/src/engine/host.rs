@@ -61,7 +61,7 @@ pub(super) fn check_folder(folder: &Path) -> Result<()> {
 }
 
 /// A bare name is looked up in `PATH`.
-pub(super) fn find_runtime(program: &Path) -> Result<PathBuf> {
+pub fn find_runtime(program: &Path) -> Result<PathBuf> {
     let folders = match program.components().count() {
         1 => Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())),
         _ => vec![PathBuf::new()],

@@ -65,6 +65,12 @@ impl Sandbox {
         self.0.cgroup.resize(resources)
     }
 
+    /// Kills every process in it. Its containers' logs stay.
+    pub async fn stop(&self) -> Result<()> {
+        let cgroup = self.0.cgroup.clone();
+        blocking(move || cgroup.kill()).await
+    }
+
     /// With its containers, which are killed, and their logs. It may be repeated.
     pub async fn remove(&self) -> Result<()> {
         let sandbox = self.clone();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use coracle_cluster::files::{self, DataFolder};
-use coracle_cluster::kubeconfig;
+use coracle_cluster::{kubeconfig, local};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::location::Location;
@@ -33,6 +33,10 @@ pub fn run(Args { location, delete }: &Args) -> Result<ExitCode> {
     let folder = location.existing_folder()?;
     if DataFolder::is_locked(&folder) {
         stop(&folder)?;
+    }
+    if folder.join(files::LOCAL_NODES).exists() {
+        // The lock keeps a new server from adopting what is being removed.
+        local::sweep(DataFolder::open(&folder)?.path()).context("cannot stop the local nodes")?;
     }
     if *delete {
         files::remove(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;

@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use coracle_cluster::{LiveCluster, Manifest, Settings, Storage, files, kubeconfig};
-use coracle_model::fleet::MAX_GROUP_SIZE;
+use coracle_cluster::files::{self, DataFolder};
+use coracle_cluster::{LiveCluster, Manifest, Settings, Storage, kubeconfig, local};
+use coracle_model::fleet::{self, InstanceGroup, MAX_GROUP_SIZE, SIMULATED_LABEL};
 use coracle_model::views::NodeState;
 use coracle_model::yaml;
 use tokio::signal::unix::{SignalKind, signal};
@@ -29,6 +30,9 @@ pub struct Args {
     /// What runs that group's nodes
     #[arg(long, value_enum, default_value = "simulated")]
     provider: Provider,
+    /// crun or runc, by name or path, to start the containers of local nodes [default: built in]
+    #[arg(long, value_name = "PROGRAM")]
+    oci_runtime: Option<PathBuf>,
     /// Where objects are kept; those in memory go when the cluster stops
     #[arg(long, value_enum, default_value = "sqlite")]
     store: Store,
@@ -45,8 +49,9 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Provider {
+    /// Pods report their status, and run no process
     Simulated,
-    #[value(hide = true)]
+    /// Pods run real containers on this machine; it needs Linux and root
     Local,
 }
 
@@ -65,22 +70,27 @@ enum Part {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    ensure!(args.provider != Provider::Local, "--provider local is not supported yet: nodes are simulated");
     ensure!(args.store != Store::Etcd, "--store etcd is not supported yet: use sqlite or memory");
     let manifests = args.files.iter().map(|path| Manifest::read(path)).collect::<Result<Vec<_>, _>>()?;
     let settings = Settings {
         scheduler: !args.disable.contains(&Part::Scheduler),
         controllers: !args.disable.contains(&Part::Controllers),
         nodes: args.nodes,
+        provider: if args.provider == Provider::Local { fleet::LOCAL } else { fleet::SIMULATED },
+        oci_runtime: args.oci_runtime.clone(),
         manifests: manifests.into_iter().flatten().collect(),
-        ..Settings::default()
     };
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
-    tokio::runtime::Runtime::new()?.block_on(serve(args, settings))?;
+    // Dropping the runtime waits for the containers that are being started.
+    let (folder, was_interrupted) = tokio::runtime::Runtime::new()?.block_on(serve(args, settings))?;
+    if was_interrupted {
+        local::sweep(folder.path()).context("cannot stop the local nodes")?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn serve(args: &Args, settings: Settings) -> Result<()> {
+/// Returns the folder, still locked, and whether it was Ctrl-C that ended it.
+async fn serve(args: &Args, settings: Settings) -> Result<(DataFolder, bool)> {
     let folder = args.location.folder()?;
     let storage = if args.store == Store::Memory { Storage::Memory } else { Storage::Sqlite };
     let live = LiveCluster::start(&folder, storage, args.port, &args.location.context(), &settings).await?;
@@ -92,13 +102,12 @@ async fn serve(args: &Args, settings: Settings) -> Result<()> {
     if args.detach {
         detach(&folder)?;
     }
-    tokio::select! {
+    let was_interrupted = tokio::select! {
         biased;
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-    }
-    live.stop().await;
-    Ok(())
+        _ = interrupt.recv() => true,
+        _ = terminate.recv() => false,
+    };
+    Ok((live.stop().await, was_interrupted))
 }
 
 fn welcome(args: &Args, live: &LiveCluster, own_kubeconfig: &Path) -> String {
@@ -112,13 +121,12 @@ fn welcome(args: &Args, live: &LiveCluster, own_kubeconfig: &Path) -> String {
         }
         None => (own_kubeconfig.display().to_string(), format!("  export KUBECONFIG={}\n", for_shell(own_kubeconfig))),
     };
-    let nodes = live.cluster.api().cache().list::<NodeState>("");
-    let ready = nodes.iter().filter(|node| node.is_ready()).count();
+    let nodes = describe_nodes(live);
     let stop = if args.detach { format!("  coracle down{}\n", location.flag()) } else { String::new() };
     format!(
         "The cluster {location} is ready at https://127.0.0.1:{}
   kubeconfig: {kubeconfig}
-  nodes:      {ready} ready. They are simulated: pods are scheduled and report status, but run no process.
+  nodes:      {nodes}
 
 Try:
 {export}  kubectl create deployment web --image nginx --replicas 3
@@ -127,6 +135,19 @@ Try:
 {stop}",
         live.port
     )
+}
+
+fn describe_nodes(live: &LiveCluster) -> String {
+    let cache = live.cluster.api().cache();
+    let ready = Vec::from_iter(cache.list::<NodeState>("").into_iter().filter(|node| node.is_ready()));
+    let simulated = ready.iter().filter(|node| node.meta().labels.contains(SIMULATED_LABEL)).count();
+    let groups = cache.list::<InstanceGroup>("");
+    let kinds = match groups.iter().filter(|group| group.spec.machine.provider == fleet::LOCAL).count() {
+        0 => "They are simulated: pods are scheduled and report status, but run no process.".to_owned(),
+        local if local == groups.len() => "They are local: pods run real containers on this machine.".to_owned(),
+        _ => format!("Pods run real containers on the local ones, and no process on the {simulated} simulated."),
+    };
+    format!("{} ready. {kinds}", ready.len())
 }
 
 fn add_context(own_kubeconfig: &Path) -> Result<PathBuf> {

@@ -81,6 +81,11 @@ impl<'a> Course<'a> {
         }
     }
 
+    /// The main containers after it wait for its `postStart` hook. A mesh's proxy uses that to come up first.
+    pub fn holds_up_peers(&self) -> bool {
+        self.container.has_post_start_hook() && self.status.state == first_state(self.pass)
+    }
+
     /// It runs with other resources than it has been granted.
     pub fn awaits_resize(&self) -> bool {
         self.is_running() && self.status.resources.as_ref().is_some_and(|present| present != self.resources)

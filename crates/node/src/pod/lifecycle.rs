@@ -132,7 +132,7 @@ fn start_in_order(courses: &mut [Course], effects: &mut Effects) {
         if !is_held_up || course.has_run() && !course.awaits_its_turn() || course.kind == ContainerKind::Ephemeral {
             course.keep_running(effects);
         }
-        is_held_up |= !was_initialized && course.holds_up_start();
+        is_held_up |= !was_initialized && course.holds_up_start() || course.holds_up_peers();
     }
 }
 

@@ -6,10 +6,10 @@ use coracle_model::time;
 use super::notes::{self, FailedPull};
 use super::status::State;
 use super::{image, references};
-use crate::runtime::{Effects, Pull, Task};
+use crate::runtime::{Effects, Pull, Report, Task};
 use crate::{Agent, Runtime};
 
-pub const CREATING: &str = "ContainerCreating";
+pub const CREATING: &str = Report::CREATING;
 pub const IMAGE_FAILURE: &str = "ErrImagePull";
 pub const IMAGE_BACK_OFF: &str = "ImagePullBackOff";
 /// How long a failed pull shows as such, before it shows as a back-off.
@@ -48,6 +48,8 @@ fn image_obstacle(
         effects.warning(task, "InspectFailed", &message);
         return fail(effects, "InvalidImageName", message.into());
     }
+    let back_off = format!("Back-off pulling image {image:?}");
+    let backing_off = |cause: &str| format!("{back_off}: {IMAGE_FAILURE}: {cause}");
     failed.take_if(|failed| failed.image != *image);
     if let Some(FailedPull { cause, at, failures, .. }) = failed {
         let shown_until = time::after_seconds(*at, FAILURE_SHOWN_SECONDS);
@@ -57,9 +59,8 @@ fn image_obstacle(
             return Some(State::waiting(IMAGE_FAILURE, cause.clone()));
         } else if task.now < due {
             effects.wake_at(due);
-            let message = format!("Back-off pulling image {image:?}");
-            effects.normal(task, "BackOff", &message);
-            return fail(effects, IMAGE_BACK_OFF, format!("{message}: {IMAGE_FAILURE}: {cause}").into());
+            effects.normal(task, "BackOff", &back_off);
+            return fail(effects, IMAGE_BACK_OFF, backing_off(cause).into());
         }
     }
     match runtime.pull(task, effects) {
@@ -67,7 +68,10 @@ fn image_obstacle(
             *failed = None;
             None
         }
-        Pull::UnderWay => Some(State::waiting(CREATING, "")),
+        Pull::UnderWay => Some(match failed {
+            Some(failed) => State::waiting(IMAGE_BACK_OFF, backing_off(&failed.cause)),
+            None => State::waiting(CREATING, ""),
+        }),
         Pull::Forbidden => {
             let message = format!("Container image {image:?} is not present with pull policy of Never");
             effects.warning(task, "ErrImageNeverPull", &message);

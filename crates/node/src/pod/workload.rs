@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use coracle_model::json::null_as_default;
 use coracle_model::{Labels, Quantity, Text};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::image;
@@ -102,6 +103,7 @@ struct ResizePolicy {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Lifecycle {
+    post_start: Option<IgnoredAny>,
     pre_stop: Hook,
 }
 
@@ -171,6 +173,10 @@ impl Container {
     /// With the registry and the tag that a short name implies.
     pub fn full_image(&self) -> Text {
         image::in_full(&self.image)
+    }
+
+    pub(crate) fn has_post_start_hook(&self) -> bool {
+        self.lifecycle.post_start.is_some()
     }
 
     /// Zero unless its `preStop` hook is a `sleep`.

@@ -51,8 +51,10 @@ pub enum Report {
 }
 
 impl Report {
+    pub const CREATING: &str = "ContainerCreating";
+
     pub fn creating() -> Self {
-        Self::Waiting { reason: crate::pod::CREATING.into(), message: Text::default() }
+        Self::Waiting { reason: Self::CREATING.into(), message: Text::default() }
     }
 }
 

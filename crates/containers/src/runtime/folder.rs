@@ -1,0 +1,52 @@
+//! The folder that local nodes have in their cluster's, and how all that they have made is undone.
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use super::Error;
+use crate::volumes::remove_tree;
+use crate::{engine, network};
+
+/// Its path is absolute. It does not exist until there is a local group.
+#[derive(Clone)]
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    pub(super) fn create(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(self.nodes())
+    }
+
+    pub(super) fn engine(&self) -> PathBuf {
+        self.0.join("containers")
+    }
+
+    pub(super) fn network(&self) -> PathBuf {
+        self.0.join("network")
+    }
+
+    pub(super) fn nodes(&self) -> PathBuf {
+        self.0.join("nodes")
+    }
+
+    /// Ends every container, and removes every mount, link, rule and cgroup. Pods' files stay, as over a reboot.
+    ///
+    /// It blocks, and is for when no server uses the folder, however the last one ended.
+    pub fn sweep(&self) -> Result<(), Error> {
+        if !self.0.exists() {
+            return Ok(());
+        }
+        // One failure does not keep the rest from going.
+        let (containers, network) = (engine::sweep(&self.engine()), network::sweep(&self.network()));
+        let mounts = engine::unmount_under(&self.nodes());
+        containers?;
+        network?;
+        Ok(mounts?)
+    }
+
+    /// Comes after [`Self::sweep`].
+    pub fn remove(&self) -> io::Result<()> {
+        remove_tree(&self.0)
+    }
+}
