@@ -45,7 +45,7 @@ async fn exec_has_three_streams_and_an_exit_code(rig: &Rig) {
 
 async fn exec_has_a_terminal_that_can_be_resized(rig: &Rig) {
     let container = rig.sandbox().await.start(rig.sleeper("app")).await.unwrap();
-    let script = r#"read a; until [ "$(stty size)" = "30 100" ]; do sleep 0.01; done; echo $a $TERM >/dev/tty"#;
+    let script = r#"read a; until [ "$(stty size 2>&1)" = "30 100" ]; do sleep 0.01; done; echo $a $TERM >/dev/tty"#;
     let mut session = container.enter(&entry(Some(script), true)).await.unwrap();
     session.resize.send(TerminalSize { width: 100, height: 30 }).unwrap();
     session.stdin.as_mut().unwrap().write_all(b"hi\n").await.unwrap();
