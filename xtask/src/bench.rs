@@ -5,6 +5,7 @@ mod dump;
 mod explaining;
 mod load;
 mod planning;
+mod pods;
 mod server;
 mod table;
 mod writes;
@@ -14,7 +15,7 @@ use std::{env, os::unix::process::CommandExt, path::PathBuf, process::Command, t
 use anyhow::{Context, Result};
 use clap::{ValueEnum, value_parser};
 
-use crate::{cargo, upstream::Binaries};
+use crate::{cargo, enclosure, upstream::Binaries};
 use binding::Workload;
 use server::{Nodes, Program};
 use table::{Figures, Row};
@@ -49,6 +50,9 @@ pub struct Args {
     /// Skip the release build of the load generator, which then understates a fast server
     #[arg(long)]
     unoptimised: bool,
+    /// Measure one side's real pods in the enclosure that has been made for that, and print the figures as JSON
+    #[arg(long, hide = true, requires = "only")]
+    enclosed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -63,6 +67,8 @@ enum Work {
     Spread,
     /// Durable creates
     Write,
+    /// Real pods from their creation to Running, and their node's memory. It needs root, and containerd for upstream
+    Pods,
     /// Planning a scale-up, in this process. Upstream has no counterpart
     ScaleUp,
     /// Planning a scale-down, likewise
@@ -74,6 +80,17 @@ enum Work {
 impl Args {
     fn wants(&self, work: Work) -> bool {
         self.work.is_empty() || self.work.contains(&work)
+    }
+
+    fn binary(&self) -> Result<PathBuf> {
+        self.binary.clone().map_or_else(|| cargo::program("coracle", "release"), Ok)
+    }
+
+    fn program(&self, side: Side) -> Result<Program> {
+        Ok(match side {
+            Side::Coracle => Program::Coracle(self.binary()?),
+            Side::Upstream => Program::Upstream(Binaries::find_or_install()?),
+        })
     }
 
     fn needs_servers(&self) -> bool {
@@ -95,15 +112,30 @@ pub async fn run(args: Args) -> Result<()> {
             Command::new(cargo::program("xtask", "release")?).args(env::args_os().skip(1)).arg("--unoptimised").exec();
         return Err(error).context("running the optimised load generator");
     }
+    if let Some(side) = args.only.filter(|_| args.enclosed) {
+        println!("{}", serde_json::to_string(&pods::measure_here(&args.program(side)?, &args).await?)?);
+        return Ok(());
+    }
     binding::ensure_room(args.nodes, args.pods)?;
-    let (mut coracle, mut upstream) = (Figures::new(), Figures::new());
-    let binary = || args.binary.clone().map_or_else(|| cargo::program("coracle", "release"), Ok);
+    let (mut coracle, mut upstream, mut notes) = (Figures::new(), Figures::new(), String::new());
+    let wants_pods = match enclosure::ensure_possible() {
+        Err(error) if args.work.contains(&Work::Pods) => return Err(error),
+        Err(error) if args.work.is_empty() => {
+            notes = format!("\nNo pods were run, since {error}\n");
+            false
+        }
+        _ => args.wants(Work::Pods),
+    };
     if args.only != Some(Side::Upstream) && args.needs_servers() {
-        coracle = measure(&Program::Coracle(binary()?), &args).await.context("measuring coracle")?;
+        let program = args.program(Side::Coracle)?;
+        coracle = measure(&program, &args).await.context("measuring coracle")?;
+        if wants_pods {
+            coracle.extend(pods::measure(&program, &args).await.context("measuring coracle's pods")?);
+        }
     }
     if args.only != Some(Side::Upstream) && args.wants(Work::Why) {
         for nodes in [explaining::NODES / 10, explaining::NODES] {
-            let (time, peak) = explaining::measure(&binary()?, nodes).await?;
+            let (time, peak) = explaining::measure(&args.binary()?, nodes).await?;
             coracle.extend([(Row::Why { nodes }, time.as_secs_f64() * 1e3), (Row::WhyMemory { nodes }, peak)]);
         }
     }
@@ -114,10 +146,19 @@ pub async fn run(args: Args) -> Result<()> {
         coracle.insert(Row::ScaleDown, planning::scale_down()?.as_secs_f64() * 1e3);
     }
     if args.only != Some(Side::Coracle) && args.needs_servers() {
-        let program = Program::Upstream(Binaries::find_or_install()?);
+        let program = args.program(Side::Upstream)?;
         upstream = measure(&program, &args).await.context("measuring upstream")?;
+        if wants_pods {
+            match pods::measure(&program, &args).await {
+                Ok(figures) => upstream.extend(figures),
+                Err(error) => {
+                    notes =
+                        format!("\nUpstream's kubelet could not run: {error:#}\n{}\n", pods::baseline(&coracle, &args));
+                }
+            }
+        }
     }
-    print!("{}", table::render(&coracle, &upstream, &args)?);
+    print!("{}{notes}", table::render(&coracle, &upstream, &args)?);
     Ok(())
 }
 

@@ -7,7 +7,6 @@ mod apply;
 mod autoscaling;
 mod bad_input;
 mod browser;
-mod busybox;
 mod comparisons;
 mod conversion;
 mod custom;
@@ -17,6 +16,7 @@ mod images;
 mod kops;
 mod kubectl;
 mod lifecycle;
+mod local_nodes;
 mod mock;
 mod moto;
 mod openid;
@@ -38,11 +38,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use futures_util::future::LocalBoxFuture;
+use futures_util::{StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tempfile::TempDir;
 
 use crate::{
-    cargo, isolation, poll,
+    cargo, enclosure, isolation, poll,
     sandbox::Sandbox,
     upstream::{Binaries, Upstream},
 };
@@ -59,7 +59,7 @@ pub struct Args {
     /// Run the cases that need no nodes against upstream, to show that they expect the right thing
     #[arg(long, conflicts_with = "binary")]
     upstream: bool,
-    /// Run just this case, for which a network namespace has been made already
+    /// Run just this case, for which namespaces have been made already
     #[arg(long, hide = true, value_name = "CASE")]
     inside_namespace: Option<String>,
 }
@@ -111,6 +111,12 @@ impl Case {
         Ok(())
     }
 
+    /// [`Self::run_here`] in an enclosure of its own.
+    async fn run_enclosed(&self, binary: &Path) -> Result<()> {
+        let words = ["interop", "--inside-namespace", self.name, "--binary"].map(PathBuf::from);
+        enclosure::run_this_program(words.into_iter().chain([std::path::absolute(binary)?])).await.map(drop)
+    }
+
     /// Against the coracle `binary`, or else against upstream.
     async fn run_here(&self, binary: Option<&Path>, binaries: &Binaries) -> Result<()> {
         match binary {
@@ -132,7 +138,8 @@ const ISOLATED: [&[Case]; 6] = [
 
 pub async fn run(args: Args) -> Result<()> {
     if let Some(name) = &args.inside_namespace {
-        let case = ISOLATED.into_iter().flatten().find(|case| case.name == name).context("no such case")?;
+        let mut cases = ISOLATED.into_iter().flatten().chain(local_nodes::CASES);
+        let case = cases.find(|case| case.name == name).context("no such case")?;
         return case.run_here(args.binary.as_deref(), &Binaries::find_or_install()?).await;
     }
     let all = [
@@ -163,9 +170,10 @@ pub async fn run(args: Args) -> Result<()> {
         case.short_name().contains(&args.filter) && (!args.upstream || matches!(case.body, Body::Portable(_)))
     };
     let cases: Vec<_> = all.into_iter().chain(ISOLATED).flatten().filter(chosen).collect();
+    let enclosed: Vec<_> = local_nodes::CASES.iter().filter(chosen).collect();
     let mut sequences = comparisons::sequences()?;
     sequences.retain(|sequence| sequence.name.contains(&args.filter) && !args.upstream);
-    ensure!(!cases.is_empty() || !sequences.is_empty(), "no case matches {:?}", args.filter);
+    ensure!(cases.len() + enclosed.len() + sequences.len() > 0, "no case matches {:?}", args.filter);
 
     let binaries = Binaries::find_or_install()?;
     let binary =
@@ -179,6 +187,14 @@ pub async fn run(args: Args) -> Result<()> {
             case.run_here(binary.as_deref(), &binaries).await
         };
         tally.record(case.short_name(), started, outcome);
+    }
+    if let Some(binary) = &binary {
+        let started = Instant::now();
+        let runs = enclosed.iter().map(async |case| (case.short_name(), case.run_enclosed(binary).await));
+        let mut runs = FuturesUnordered::from_iter(runs);
+        while let Some((name, outcome)) = runs.next().await {
+            tally.record(name, started, outcome);
+        }
     }
     if let Some(binary) = binary.filter(|_| !sequences.is_empty()) {
         comparisons::run(&sequences, &binary, &binaries, &mut tally).await?;

@@ -1,8 +1,10 @@
 //! The generator, the interop suites and the benchmarks.
 
 mod bench;
+mod busybox;
 mod cargo;
 mod client;
+mod enclosure;
 mod generate;
 mod interop;
 mod isolation;

@@ -25,11 +25,15 @@ pub struct Process {
 impl Process {
     /// Runs `command` in `folder`, which also holds its output.
     pub fn spawn(command: &mut Command, folder: &Path) -> Result<Self> {
+        Self::spawn_reading(command, folder, Stdio::null())
+    }
+
+    pub fn spawn_reading(command: &mut Command, folder: &Path, input: Stdio) -> Result<Self> {
         let name = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
         let title = command.get_args().fold(name.clone(), |title, word| format!("{title} {}", word.display()));
         let log = |suffix| tempfile::Builder::new().prefix(&format!("{name}-")).suffix(suffix).tempfile_in(folder);
         let (stdout, stderr) = (log(".stdout")?, log(".stderr")?);
-        command.current_dir(folder).stdin(Stdio::null()).stdout(stdout.reopen()?).stderr(stderr.reopen()?);
+        command.current_dir(folder).stdin(input).stdout(stdout.reopen()?).stderr(stderr.reopen()?);
         let child = command.spawn().with_context(|| format!("starting `{title}`"))?;
         Ok(Self { title, child, stdout, stderr })
     }
@@ -51,8 +55,17 @@ impl Process {
     }
 
     /// Waits for it to end, and notices that within two milliseconds.
-    pub async fn finish(mut self) -> Result<Outcome> {
-        let status = poll::until(RUN_LIMIT, Duration::from_millis(1), async || {
+    pub async fn finish(self) -> Result<Outcome> {
+        self.wait(RUN_LIMIT, Duration::from_millis(1)).await
+    }
+
+    /// Waits for long work, and leaves the cores to it.
+    pub async fn finish_within(self, limit: Duration) -> Result<Outcome> {
+        self.wait(limit, Duration::from_millis(100)).await
+    }
+
+    async fn wait(mut self, limit: Duration, pause: Duration) -> Result<Outcome> {
+        let status = poll::until(limit, pause, async || {
             self.child.try_wait()?.with_context(|| format!("`{}` is still running", self.title))
         });
         let status = status.await?;
@@ -94,9 +107,20 @@ impl Outcome {
         Ok(self.stderr)
     }
 
+    /// Like [`Self::success`], for a process whose own errors say enough.
+    pub fn quiet_success(self) -> Result<String> {
+        ensure!(self.status.success(), "{}\n{}", self.status, self.stderr);
+        Ok(self.stdout)
+    }
+
     /// All the output of a process that must have exited with 1, which a crash does not.
     pub fn failure(self) -> Result<String> {
-        ensure!(self.status.code() == Some(1), "expected exit status 1, but {self}");
+        self.exit_with(1)
+    }
+
+    /// All the output of a process that must have exited with `code`.
+    pub fn exit_with(self, code: i32) -> Result<String> {
+        ensure!(self.status.code() == Some(code), "expected exit status {code}, but {self}");
         Ok(self.stdout + &self.stderr)
     }
 }
@@ -109,19 +133,34 @@ impl fmt::Display for Outcome {
     }
 }
 
+/// The ID and the command line of each process that has not ended.
+pub fn all() -> Result<Vec<(u32, String)>> {
+    let ids = fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let describe = |id: u32| {
+        let words = fs::read(format!("/proc/{id}/cmdline")).ok().filter(|words| !words.is_empty())?;
+        Some((id, String::from_utf8_lossy(&words).replace('\0', " ")))
+    };
+    Ok(ids.filter_map(describe).collect())
+}
+
 pub fn resident_megabytes(id: u32) -> Result<f64> {
-    megabytes(id, "VmRSS:")
+    megabytes(id, "status", "VmRSS:")
 }
 
 /// The most that has been resident so far.
 pub fn peak_megabytes(id: u32) -> Result<f64> {
-    megabytes(id, "VmHWM:")
+    megabytes(id, "status", "VmHWM:")
 }
 
-fn megabytes(id: u32, field: &str) -> Result<f64> {
-    let path = format!("/proc/{id}/status");
+/// PSS, in which processes that share a page each count their part of it.
+pub fn proportional_megabytes(id: u32) -> Result<f64> {
+    megabytes(id, "smaps_rollup", "Pss:")
+}
+
+fn megabytes(id: u32, file: &str, label: &str) -> Result<f64> {
+    let path = format!("/proc/{id}/{file}");
     let status = fs::read_to_string(&path).with_context(|| format!("reading {path}"))?;
-    let field = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+    let field = status.lines().find_map(|line| line.strip_prefix(label)?.strip_suffix("kB"));
     let kibibytes: f64 = field.with_context(|| format!("process {id} has ended"))?.trim().parse()?;
     Ok(kibibytes * 1024.0 / 1e6)
 }

@@ -52,6 +52,10 @@ impl Sandbox {
         self.spawn(&format!("up --dir {CLUSTER} {flags}"))?.finish().await?.success()
     }
 
+    pub fn binary(&self) -> &Path {
+        &self.binary
+    }
+
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }

@@ -44,7 +44,7 @@ pub struct Upstream {
     // Before `folder`, so that nothing still writes there when it is removed.
     processes: Vec<Process>,
     folder: TempDir,
-    binaries: Binaries,
+    pub binaries: Binaries,
     /// An administrator's client.
     pub client: Client,
     /// From launching etcd until the API server's `/readyz` passed.
@@ -103,7 +103,7 @@ pub fn spawn(binaries: &Binaries, name: &str, folder: &Path, flags: &str) -> Res
 }
 
 /// Waits until `probe` passes, and no longer than `process` lives.
-async fn wait_for(process: &mut Process, probe: impl AsyncFn() -> Result<()>) -> Result<()> {
+pub async fn wait_for(process: &mut Process, probe: impl AsyncFn() -> Result<()>) -> Result<()> {
     let outcome = poll::until(START_LIMIT, Duration::from_millis(20), async || match process.ensure_running() {
         Ok(()) => probe().await.map(Ok),
         Err(exit) => Ok(Err(exit)),

@@ -20,10 +20,11 @@ pub enum Program {
     Upstream(Binaries),
 }
 
-/// Whether coracle runs its default simulated nodes. Upstream never has any, which is in its favour.
+/// Which nodes coracle runs: by default, simulated ones. Upstream starts with none, which is in its favour.
 pub enum Nodes {
     Default,
     None,
+    OneLocal,
 }
 
 impl Program {
@@ -48,6 +49,7 @@ impl Program {
                 let flags = match nodes {
                     Nodes::Default => "--store sqlite",
                     Nodes::None => "--store sqlite --nodes 0",
+                    Nodes::OneLocal => "--store sqlite --nodes 1 --provider local",
                 };
                 sandbox.up(flags).await?;
                 Server::Coracle(sandbox)

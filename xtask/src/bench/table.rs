@@ -6,14 +6,15 @@ use std::{
 };
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tabwriter::TabWriter;
 
-use super::{Args, Workload, dump, planning, writes};
+use super::{Args, Workload, dump, planning, pods, writes};
 
 /// What one side measured, in each row's unit.
 pub type Figures = BTreeMap<Row, f64>;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Row {
     Start,
     IdleMemory,
@@ -21,6 +22,9 @@ pub enum Row {
     LoadedMemory,
     Spreading,
     Writes,
+    OnePod,
+    ManyPods,
+    NodeMemory,
     ScaleUp,
     ScaleDown,
     Why { nodes: usize },
@@ -39,6 +43,9 @@ impl Row {
                 format!("Binding {pods} pods with spread and anti-affinity")
             }
             Self::Writes => format!("{} durable creates of 1 KB, {} connections", args.writes, writes::CONNECTIONS),
+            Self::OnePod => format!("A real pod until Running, median of {}", pods::SINGLES),
+            Self::ManyPods => format!("{} real pods until Running", pods::BATCH),
+            Self::NodeMemory => "The node's memory with those (PSS)".to_owned(),
             Self::ScaleUp => format!("Planning a scale-up for {} pods", planning::PENDING_PODS),
             Self::ScaleDown => format!(
                 "Planning a scale-down of {} nodes with {} pods each",
@@ -54,8 +61,12 @@ impl Row {
 
     pub fn show(self, value: f64) -> String {
         match self {
-            Self::Start | Self::ScaleUp | Self::ScaleDown | Self::Why { .. } => format!("{value:.0} ms"),
-            Self::IdleMemory | Self::LoadedMemory | Self::WhyMemory { .. } => format!("{value:.0} MB"),
+            Self::Start | Self::OnePod | Self::ManyPods | Self::ScaleUp | Self::ScaleDown | Self::Why { .. } => {
+                format!("{value:.0} ms")
+            }
+            Self::IdleMemory | Self::LoadedMemory | Self::NodeMemory | Self::WhyMemory { .. } => {
+                format!("{value:.0} MB")
+            }
             Self::Binding | Self::Spreading => format!("{value:.0} pods/s"),
             Self::Writes => format!("{value:.0} writes/s"),
         }
@@ -73,7 +84,9 @@ impl Row {
         match self {
             Self::Start => Some(20.0),
             Self::IdleMemory => Some(8.0),
-            Self::Binding | Self::Spreading => Some(10.0),
+            Self::Binding | Self::Spreading | Self::OnePod => Some(10.0),
+            Self::ManyPods => Some(5.0),
+            Self::NodeMemory => Some(1.0),
             Self::LoadedMemory | Self::ScaleUp | Self::ScaleDown | Self::Why { .. } | Self::WhyMemory { .. } => None,
             Self::Writes => Some(4.0),
         }

@@ -4,8 +4,11 @@ use std::{fs, process::Command};
 
 use anyhow::{Result, ensure};
 
-use super::{Case, busybox::Busybox, cases, expect, kubectl::Kubectl};
-use crate::sandbox::{CLUSTER, Sandbox};
+use super::{Case, cases, expect, kubectl::Kubectl};
+use crate::{
+    busybox::Busybox,
+    sandbox::{CLUSTER, Sandbox},
+};
 
 pub(super) const CASES: &[Case] = cases![
     a_loaded_image_outlasts_a_restart_and_goes_with_its_cluster,

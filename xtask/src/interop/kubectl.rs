@@ -4,6 +4,7 @@ use std::{
     ffi::OsStr,
     fs,
     path::{Path, PathBuf},
+    process::Stdio,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -16,11 +17,12 @@ pub struct Kubectl {
     program: PathBuf,
     folder: PathBuf,
     kubeconfig: PathBuf,
+    variables: &'static [(&'static str, &'static str)],
 }
 
 impl Kubectl {
     pub fn new(binaries: &Binaries, folder: &Path, kubeconfig: PathBuf) -> Self {
-        Self { program: binaries.path("kubectl"), folder: folder.to_owned(), kubeconfig }
+        Self { program: binaries.path("kubectl"), folder: folder.to_owned(), kubeconfig, variables: &[] }
     }
 
     /// A kubectl that has this token and no other credential.
@@ -35,6 +37,16 @@ impl Kubectl {
     /// Helm, on the same cluster and in the same folder.
     pub fn helm(&self) -> Self {
         Self { program: self.program.with_file_name("helm"), ..self.clone() }
+    }
+
+    /// A kubectl that does not try WebSocket.
+    pub fn over_spdy(&self) -> Self {
+        let variables = &[("KUBECTL_REMOTE_COMMAND_WEBSOCKETS", "false"), ("KUBECTL_PORT_FORWARD_WEBSOCKETS", "false")];
+        Self { variables, ..self.clone() }
+    }
+
+    pub fn program(&self) -> &Path {
+        &self.program
     }
 
     /// For the requests that kubectl will not send.
@@ -52,8 +64,12 @@ impl Kubectl {
     }
 
     pub fn spawn_words(&self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Process> {
+        self.spawn_reading(words, Stdio::null())
+    }
+
+    pub fn spawn_reading(&self, words: impl IntoIterator<Item: AsRef<OsStr>>, input: Stdio) -> Result<Process> {
         let mut command = sandbox::isolated(&self.program, &self.folder, &self.kubeconfig);
-        Process::spawn(command.args(words), &self.folder)
+        Process::spawn_reading(command.args(words).envs(self.variables.iter().copied()), &self.folder, input)
     }
 
     /// The output of a command that must succeed.

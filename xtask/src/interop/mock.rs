@@ -1,6 +1,9 @@
 //! A small HTTPS server on loopback that plays a webhook or an aggregated API server, and remembers its calls.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    net::Ipv4Addr,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -59,8 +62,17 @@ impl Mock {
         client_authority: Option<&str>,
         answer: impl Fn(&Call) -> Reply + Send + Sync + 'static,
     ) -> Result<Self> {
+        Self::start_at(Ipv4Addr::LOCALHOST, client_authority, answer).await
+    }
+
+    /// For an enclosure, where pods reach the host at another address.
+    pub async fn start_at(
+        address: Ipv4Addr,
+        client_authority: Option<&str>,
+        answer: impl Fn(&Call) -> Reply + Send + Sync + 'static,
+    ) -> Result<Self> {
         let (tls, ca_bundle) = tls(client_authority)?;
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let listener = TcpListener::bind((address, 0)).await?;
         let (port, calls, answer) = (listener.local_addr()?.port(), Calls::default(), Arc::new(answer));
         let heard = calls.clone();
         let service = service_fn(move |request| serve(request, heard.clone(), answer.clone()));

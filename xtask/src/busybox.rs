@@ -1,6 +1,6 @@
 //! An image made of this machine's static busybox, as an archive or in a registry on loopback.
 
-use std::{collections::BTreeMap, fs, process::Command, sync::Arc};
+use std::{collections::BTreeMap, ffi::CStr, fs, process::Command, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -20,7 +20,7 @@ const PROGRAM: &str = "/bin/busybox";
 const NEEDS: &str = "this needs a static /bin/busybox, as in Debian's package busybox-static";
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
-/// It has every applet in `/bin`, the users `root` and `nobody`, and `/tmp`. It runs `sh`.
+/// It has every applet in `/bin`, the users `root` and `nobody`, and `/tmp`.
 #[derive(Clone)]
 pub struct Busybox {
     /// By digest.
@@ -36,7 +36,12 @@ pub struct Registry {
 }
 
 impl Busybox {
+    /// It runs `sh`.
     pub fn build() -> Result<Self> {
+        Self::with_command(&["sh"])
+    }
+
+    pub fn with_command(command: &[&str]) -> Result<Self> {
         let mut blobs = BTreeMap::new();
         let mut add = |media_type: &str, bytes: Vec<u8>| {
             let hash = ring::digest::digest(&ring::digest::SHA256, &bytes);
@@ -49,13 +54,23 @@ impl Busybox {
         let config = json!({
             "os": "linux",
             "architecture": std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"),
-            "config": {"Cmd": ["sh"], "Env": ["PATH=/bin"]},
+            "config": {"Cmd": command, "Env": ["PATH=/bin"]},
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
         });
         let config = add("application/vnd.oci.image.config.v1+json", config.to_string().into());
         let manifest = json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]});
         let manifest = add(MANIFEST, manifest.to_string().into());
         Ok(Self { blobs, manifest })
+    }
+
+    /// One bit of a file differs, and the digests stay.
+    pub fn with_damaged_layer(mut self) -> Self {
+        if let Some(layer) = self.blobs.values_mut().max_by_key(|blob| blob.len()) {
+            let mut bytes = layer.to_vec();
+            bytes[layer.len() / 2] ^= 1;
+            *layer = bytes.into();
+        }
+        self
     }
 
     pub fn oci_archive(&self, name: &str) -> Result<Vec<u8>> {
@@ -113,10 +128,18 @@ impl Drop for Registry {
     }
 }
 
+/// The path of the dynamic loader that a program needs.
+pub fn loader(program: &[u8]) -> Result<Option<String>> {
+    let file = ElfBytes::<AnyEndian>::minimal_parse(program)?;
+    let Some(segment) = file.segments().into_iter().flatten().find(|it| it.p_type == PT_INTERP) else {
+        return Ok(None);
+    };
+    Ok(Some(CStr::from_bytes_until_nul(file.segment_data(&segment)?)?.to_str()?.to_owned()))
+}
+
 fn layer() -> Result<Vec<u8>> {
     let program = fs::read(PROGRAM).context(NEEDS)?;
-    let segments = ElfBytes::<AnyEndian>::minimal_parse(&program)?.segments().context(NEEDS)?;
-    ensure!(segments.iter().all(|segment| segment.p_type != PT_INTERP), NEEDS);
+    ensure!(loader(&program)?.is_none(), NEEDS);
     let mut tar = Builder::new(Vec::new());
     for (folder, mode) in [("bin/", 0o755), ("etc/", 0o755), ("root/", 0o700), ("tmp/", 0o1777)] {
         append(&mut tar, folder, mode, b"")?;
