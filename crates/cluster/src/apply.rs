@@ -10,14 +10,18 @@ use crate::{Manifest, ManifestError};
 /// Kinds that others cannot be created without. They go first, wherever they are written.
 const PREREQUISITES: [&str; 4] = ["CustomResourceDefinition", "Namespace", "PriorityClass", "ServiceAccount"];
 
-/// Returns the API's warnings.
-pub async fn all(client: &Client, manifests: &[Manifest]) -> Result<Vec<String>, ManifestError> {
+pub fn in_order(manifests: &[Manifest]) -> Vec<&Manifest> {
     let mut ordered: Vec<_> = manifests.iter().collect();
     ordered.sort_by_key(|manifest| {
         PREREQUISITES.iter().position(|kind| manifest.object["kind"] == *kind).unwrap_or(usize::MAX)
     });
+    ordered
+}
+
+/// Returns the API's warnings.
+pub async fn all(client: &Client, manifests: &[Manifest]) -> Result<Vec<String>, ManifestError> {
     let mut warnings = Vec::new();
-    for manifest in ordered {
+    for manifest in in_order(manifests) {
         let said = one(client, manifest.object.clone()).await.map_err(|refusal| manifest.refused(&refusal))?;
         warnings.extend(said.iter().map(|warning| format!("{}: {warning}", manifest.place(""))));
     }

@@ -1,6 +1,6 @@
 //! Wires the parts into one cluster, live or virtual.
 
-mod apply;
+pub mod apply;
 mod caveats;
 pub mod faults;
 pub mod files;
@@ -20,7 +20,7 @@ use coracle_model::{Resource, World, fleet};
 use coracle_reconcile::Context;
 use coracle_store::Store;
 pub use live::{LiveCluster, Storage};
-pub use manifest::{Manifest, ManifestError};
+pub use manifest::{Manifest, ManifestError, Outline, read_text};
 use serde_json::json;
 
 #[derive(Debug, thiserror::Error)]

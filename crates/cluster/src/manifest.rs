@@ -10,7 +10,7 @@ use std::sync::Arc;
 use coracle_api::ApiError;
 use coracle_model::json::Json;
 use coracle_model::{schema, yaml};
-use outline::Outline;
+pub use outline::Outline;
 use serde_json::Value;
 
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
@@ -22,6 +22,7 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 pub struct ManifestError(String);
 
 /// One object from a file.
+#[derive(Clone)]
 pub struct Manifest {
     pub object: Value,
     file: Arc<str>,
@@ -29,6 +30,11 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// An object that is written inside another document. It has not been checked.
+    pub fn embedded(object: Value, file: Arc<str>, outline: Outline) -> Self {
+        Self { object, file, outline }
+    }
+
     /// Reads a file, the YAML and JSON files of a folder, or for `-` standard input.
     pub fn read(path: &Path) -> Result<Vec<Self>, ManifestError> {
         let manifests = Self::read_any(path)?;
@@ -104,7 +110,7 @@ impl Manifest {
         }
     }
 
-    pub(crate) fn refused(&self, refusal: &ApiError) -> ManifestError {
+    pub fn refused(&self, refusal: &ApiError) -> ManifestError {
         match refusal.details["causes"].items() {
             [] if refusal.details["kind"] == "namespaces" => self.faults([("metadata.namespace", refusal)]),
             [] => self.faults([("", refusal)]),
@@ -113,7 +119,7 @@ impl Manifest {
     }
 
     /// `file:line` of `field` or, if it was not written, of the nearest field around it.
-    pub(crate) fn place(&self, field: &str) -> String {
+    pub fn place(&self, field: &str) -> String {
         format!("{}:{}", self.file, self.outline.line_of(field))
     }
 
@@ -128,7 +134,7 @@ impl Manifest {
 }
 
 /// UTF-8, or UTF-16 with a byte order mark, as PowerShell saves it.
-fn read_text(source: impl Read) -> std::io::Result<String> {
+pub fn read_text(source: impl Read) -> std::io::Result<String> {
     let mut source = source.take(MAX_FILE_BYTES);
     let text = std::io::read_to_string(encoding_rs_io::DecodeReaderBytes::new(&mut source))?;
     if source.limit() == 0 {

@@ -8,6 +8,7 @@ pub mod node;
 pub mod report;
 pub mod serve;
 pub mod source;
+pub mod test;
 pub mod up;
 pub mod validate;
 pub mod why;

@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{down, image, kubeconfig, list, node, report, serve, up, validate, why};
+use commands::{down, image, kubeconfig, list, node, report, serve, test, up, validate, why};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -38,6 +38,9 @@ enum Command {
     /// Load images into a cluster, and list them
     #[command(subcommand, after_help = image::EXAMPLES)]
     Image(image::Action),
+    /// Play scenarios, each on a fresh cluster in virtual time
+    #[command(after_help = test::EXAMPLES)]
+    Test(test::Args),
     /// Make an HTML page from JUnit files or Prow's folders
     Report(report::Args),
 }
@@ -56,6 +59,7 @@ fn main() -> ExitCode {
         Command::Why(args) => why::run(&args),
         Command::Node(action) => node::run(action),
         Command::Image(action) => image::run(action),
+        Command::Test(args) => test::run(args),
         Command::Report(args) => report::run(&args),
     };
     outcome.unwrap_or_else(|error| {

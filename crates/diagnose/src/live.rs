@@ -89,6 +89,10 @@ impl LiveCluster {
         self.client
     }
 
+    pub fn client(&self) -> &kube::Client {
+        &self.client
+    }
+
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
     }

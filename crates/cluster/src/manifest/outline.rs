@@ -6,13 +6,14 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
+#[derive(Clone)]
 pub struct Outline {
     line: u64,
     parts: Parts,
 }
 
 /// Members under their keys, or items under their indexes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Parts(Vec<(String, Outline)>);
 
 impl Outline {
@@ -26,6 +27,16 @@ impl Outline {
             Some((name.len(), part.line_of(rest)))
         };
         self.parts.0.iter().filter_map(leads).max().map_or(self.line, |(_, line)| line)
+    }
+
+    /// The member of this name, or the item of this index. One that was not written stands where this does.
+    pub fn part(&self, name: &str) -> &Self {
+        self.parts.0.iter().find(|(written, _)| written == name).map_or(self, |(_, part)| part)
+    }
+
+    /// Those of its members, in the order in which they were written.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.parts.0.iter().map(|(name, _)| name.as_str())
     }
 
     /// Those of the member `items`.
