@@ -1,5 +1,6 @@
 //! The checks of `kops validate cluster`, as a pure function of a snapshot.
 
+mod causes;
 mod failure;
 mod pods;
 mod report;
@@ -39,7 +40,7 @@ pub fn validate(snapshot: &Snapshot) -> Report {
     let is_conclusive = has_nodes && has_pods && misread.is_empty();
     gaps.extend(misread);
     let nodes = nodes.values().map(NodeSummary::of).collect();
-    Report { cluster: snapshot.cluster.clone(), groups, nodes, failures, gaps, is_conclusive }
+    Report { cluster: snapshot.cluster.clone(), groups, nodes, failures, findings: Vec::new(), gaps, is_conclusive }
 }
 
 fn short_group(group: &Group) -> Option<Failure> {

@@ -53,7 +53,15 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             reader.is_live() || (args.wait.is_none() && args.count <= 1),
             "a file never changes: drop --wait and --count"
         );
-        repeat(&args, async || Ok(validate(&reader.snapshot(Wanted::Validation).await?))).await
+        let (mut report, passed) =
+            repeat(&args, async || Ok(validate(&reader.snapshot(Wanted::Validation).await?))).await?;
+        if !report.failures.is_empty() {
+            match reader.snapshot(Wanted::Everything).await {
+                Ok(snapshot) => report.explain(snapshot),
+                Err(error) => eprintln!("warning: cannot look for causes: {error:#}"),
+            }
+        }
+        anyhow::Ok((report, passed))
     })?;
     let text = match args.output {
         Output::Table => report.to_string(),

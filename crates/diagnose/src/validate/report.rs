@@ -6,15 +6,17 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::{ExpectedNode, Failure};
-use crate::{Gap, Group, Origin, is_control_plane};
+use crate::{Finding, Gap, Group, Origin, is_control_plane};
 
-/// Displays as kOps' tables, and serialises as its JSON, with `unchecked` added when there are gaps.
+/// Displays as kOps' tables, and serialises as its JSON, with `causes` and `unchecked` added.
 #[derive(Debug)]
 pub struct Report {
     pub cluster: String,
     pub(super) groups: Vec<Group>,
     pub nodes: Vec<NodeSummary>,
     pub failures: Vec<Failure>,
+    /// Empty until [`Self::explain`].
+    pub findings: Vec<Finding>,
     pub gaps: Vec<Gap>,
     /// Its nodes, and the pods of some namespace at least, were seen and understood.
     pub(super) is_conclusive: bool,
@@ -110,6 +112,8 @@ struct FailureEntry {
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     instance_group: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    causes: Vec<Value>,
 }
 
 /// As much of the group's object as is known.
@@ -122,6 +126,13 @@ fn manifest(group: &Group) -> Value {
     json!({"metadata": {"name": group.name}, "spec": spec})
 }
 
+/// The failure is the symptom, and thousands may share one cause.
+fn without_symptoms(Finding { object, reason, field, message, details, fixes, .. }: &Finding) -> Value {
+    let mut cause = json!({"object": object, "reason": reason, "message": message, "details": details, "fixes": fixes});
+    cause.set("field", Some(field.as_str()).filter(|field| !field.is_empty()));
+    cause
+}
+
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let group = |name: &String| self.groups.iter().find(|group| group.name == name).map(manifest);
@@ -130,6 +141,7 @@ impl Serialize for Report {
             name: failure.qualified_name(),
             message: failure.to_string(),
             instance_group: failure.group.as_ref().and_then(group),
+            causes: self.causes_of(failure).map(without_symptoms).collect(),
         };
         let gap = |gap: &Gap| json!({"kind": gap.kind, "message": gap.to_string()});
         let (failures, unchecked) = (self.failures.iter().map(failure).collect(), self.gaps.iter().map(gap).collect());

@@ -25,6 +25,9 @@ impl fmt::Display for Report {
         let failures =
             self.failures.iter().map(|failure| format!("{}\t{}\t{failure}", failure.kind(), failure.qualified_name()));
         section(f, "VALIDATION ERRORS", "KIND\tNAME\tMESSAGE", failures)?;
+        for (index, finding) in self.findings.iter().enumerate() {
+            write!(f, "\n{}{finding}", if index == 0 { "CAUSES\n" } else { "" })?;
+        }
         section(f, "NOT CHECKED", "KIND\tREASON", self.gaps.iter().map(|gap| format!("{}\t{}", gap.kind, gap.cause)))?;
         if self.is_healthy() {
             writeln!(f, "\nYour cluster {} is ready", self.cluster)
