@@ -43,6 +43,8 @@ use node::Node;
 use parking_lot::Mutex;
 use pod::Pod;
 use rustc_hash::FxHashMap;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::Semaphore;
 
 use crate::engine::{self, Engine};
 use crate::images::Images;
@@ -51,6 +53,7 @@ use crate::pod_files::{self, PodFiles};
 
 /// The exit code by which a plugin says that it cannot tell.
 const UNKNOWN: i32 = 2;
+const STARTS_PER_CORE: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -85,6 +88,8 @@ struct Parts {
     files: PodFiles,
     engine: Engine,
     leftovers: Leftovers,
+    /// Containers start a few at a time, so that the first of many run soon and the API goes on answering.
+    starts: Semaphore,
 }
 
 /// Says what this machine or this user lacks. It changes nothing.
@@ -125,6 +130,10 @@ impl Local {
 impl Parts {
     fn open(context: &Context, Settings { folder, images, oci_runtime }: Settings) -> std::result::Result<Self, Error> {
         check(oci_runtime.as_deref())?;
+        // Each container holds a connection open, and the usual soft limit is 1,024.
+        let open_files = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files }).map_err(io::Error::from)?;
+        let starts = Semaphore::new(STARTS_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from));
         folder.create()?;
         let engine = Engine::open(engine::Config { folder: folder.engine(), oci_runtime })?;
         let network = Network::start(&folder.network(), context)?;
@@ -135,7 +144,7 @@ impl Parts {
             host_hosts: "/etc/hosts".into(),
         };
         let (world, cache, files) = (context.world.clone(), context.cache.clone(), PodFiles::start(context, settings));
-        Ok(Self { world, cache, folder, images, network, files, engine, leftovers: Leftovers::default() })
+        Ok(Self { world, cache, folder, images, network, files, engine, leftovers: Leftovers::default(), starts })
     }
 }
 

@@ -87,8 +87,16 @@ impl Runtime for Simulated {
             Progress::Ready
         };
         let id = format!("simulated://{}-{}-{attempt}", object.meta.uid, container.name).into();
-        let image_id = container.full_image();
-        Report::Launched(Launched { id, image_id, since, user: None, progress, resizing: Resizing::Done })
+        let (image, image_id) = (container.full_image(), container.full_image());
+        Report::Launched(Box::new(Launched {
+            id,
+            image,
+            image_id,
+            since,
+            user: None,
+            progress,
+            resizing: Resizing::Done,
+        }))
     }
 
     fn stop(&self, task: &Task, grace: Grace, effects: &mut Effects) -> Option<Exit> {

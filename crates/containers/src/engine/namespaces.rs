@@ -36,11 +36,7 @@ impl Namespaces {
 
     /// They are gone if the server has come back in another mount namespace.
     pub fn exist(&self) -> bool {
-        // The network is not its own: a pod that has finished has none, and still has its logs.
-        self.ipc
-            .iter()
-            .chain(&self.uts)
-            .all(|pin| rustix::fs::statfs(pin).is_ok_and(|system| system.f_type == libc::NSFS_MAGIC))
+        self.pinned().all(|(_, pin)| rustix::fs::statfs(pin).is_ok_and(|system| system.f_type == libc::NSFS_MAGIC))
     }
 
     pub fn create(&self, hostname: &str, sysctls: &[(String, String)]) -> Result<()> {

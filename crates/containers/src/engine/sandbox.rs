@@ -16,12 +16,14 @@ use super::process::Process;
 use super::spec::check_name;
 use super::{
     Container, ContainerSpec, Engine, Error, PidMode, Refusal, Resources, SandboxSpec, blocking, records, sysctls,
+    unmount_under,
 };
 use crate::shim::protocol::{self, Job};
 
 /// Written last, so a sandbox without it was never whole.
 const RECORD: &str = "sandbox.json";
 const PAUSE_RECORD: &str = "pause.json";
+const STOPPED: &str = "stopped.json";
 const CONTAINERS: &str = "containers";
 
 #[derive(Clone)]
@@ -65,10 +67,24 @@ impl Sandbox {
         self.0.cgroup.resize(resources)
     }
 
-    /// Kills every process in it. Its containers' logs stay.
+    /// Leaves nothing but its containers' logs and exits: every mount slows the start of each later container.
     pub async fn stop(&self) -> Result<()> {
-        let cgroup = self.0.cgroup.clone();
-        blocking(move || cgroup.kill()).await
+        let sandbox = self.clone();
+        blocking(move || {
+            let Shared { cgroup, folder, .. } = &*sandbox.0;
+            if !folder.exists() || sandbox.is_stopped() {
+                return Ok(());
+            }
+            sandbox.homes()?.iter().try_for_each(Home::end)?;
+            cgroup.remove()?;
+            unmount_under(folder).step(format_args!("unmount what is under {}", folder.display()))?;
+            records::write(&folder.join(STOPPED), &())
+        })
+        .await
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.0.folder.join(STOPPED).exists()
     }
 
     /// With its containers, which are killed, and their logs. It may be repeated.
@@ -116,7 +132,8 @@ impl Sandbox {
         let boot = boot()?;
         let record = records::read::<Record>(&engine.0.pods.join(id).join(RECORD)).filter(|it| it.boot == boot);
         let sandbox = record.map(|record| Self::new(engine, record.spec));
-        let Some(sandbox) = sandbox.filter(|it| it.0.cgroup.exists() && it.0.namespaces.exist()) else {
+        let Some(sandbox) = sandbox.filter(|it| it.is_stopped() || it.0.cgroup.exists() && it.0.namespaces.exist())
+        else {
             return Self::new(engine, SandboxSpec { id: id.into(), ..Default::default() }).discard().map(|()| None);
         };
         let containers = sandbox.homes()?.into_iter().filter_map(|home| Container::adopt(engine, home).transpose());

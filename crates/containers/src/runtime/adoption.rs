@@ -1,6 +1,7 @@
 //! Takes over the containers that an earlier process has left running, and removes those that nobody wants.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::fs;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ const NODE: &str = "node";
 const ADDRESS: &str = "address";
 const CONTAINER: &str = "container";
 const ATTEMPT: &str = "attempt";
+const IMAGE: &str = "image";
 const IMAGE_ID: &str = "imageID";
 
 type Labels = BTreeMap<String, String>;
@@ -42,12 +44,24 @@ pub fn sandbox_labels(site: &Site, address: Ipv4Addr) -> Labels {
 }
 
 pub fn container_labels(attempt: &Attempt, image: &Image) -> Labels {
-    let (name, number) = (attempt.spec.name.to_string(), attempt.number.to_string());
-    [(CONTAINER.into(), name), (ATTEMPT.into(), number), (IMAGE_ID.into(), image.repo_digest.clone())].into()
+    let labels = [
+        (CONTAINER, attempt.spec.name.to_string()),
+        (ATTEMPT, attempt.number.to_string()),
+        (IMAGE, attempt.state.lock().image.to_string()),
+        (IMAGE_ID, image.repo_digest.clone()),
+    ];
+    labels.map(|(key, value)| (key.to_owned(), value)).into()
 }
 
 fn label<'a>(labels: &'a Labels, key: &str) -> &'a str {
     labels.get(key).map_or("", String::as_str)
+}
+
+/// One process that cannot be killed must not keep every other pod from running.
+fn tolerate(removal: Result<(), impl Display>) {
+    if let Err(error) = removal {
+        tracing::warn!(%error, "cannot remove what an earlier server has left");
+    }
 }
 
 /// Finds what is there, and removes the nodes that the cluster no longer has.
@@ -58,7 +72,7 @@ pub async fn take_stock(parts: &Parts) -> Result<(), Error> {
     }
     for (sandbox, containers) in parts.engine.adopt().await? {
         match label(sandbox.labels(), NODE).to_owned() {
-            node if node.is_empty() => sandbox.remove().await?,
+            node if node.is_empty() => tolerate(sandbox.remove().await),
             node => {
                 names.insert(node.clone());
                 parts.leftovers.0.lock().entry(node).or_default().push((sandbox, containers));
@@ -68,7 +82,7 @@ pub async fn take_stock(parts: &Parts) -> Result<(), Error> {
     for name in names {
         let node = parts.cache.get::<NodeState>("", &name);
         if node.is_none_or(|node| node.spec.provider_id.split(':').next() != Some(fleet::LOCAL)) {
-            node::remove(parts, &name, None).await?;
+            tolerate(node::remove(parts, &name, None).await);
         }
     }
     Ok(())
@@ -90,12 +104,12 @@ pub async fn adopt(site: &Arc<Site>, connected: Option<Vec<String>>) -> Result<F
             None => false,
         };
         if !is_kept {
-            sandbox.remove().await?;
+            tolerate(sandbox.remove().await);
         }
     }
     for uid in connected.iter().flatten() {
         if pods.get(uid.as_str()).is_none_or(|pod| pod.ground.get().is_none()) {
-            parts.network.remove_pod(&site.name, uid).await?;
+            tolerate(parts.network.remove_pod(&site.name, uid).await);
         }
     }
     Ok(pods)
@@ -134,6 +148,7 @@ async fn resume(
         {
             let mut state = attempt.state.lock();
             (state.container, state.image_id) = (Some(container.clone()), label(labels, IMAGE_ID).into());
+            state.image = label(labels, IMAGE).into();
             if let Some(told) = manifest.status.of(&attempt::container_id(&container)) {
                 (state.is_past_hook, state.has_started, state.is_ready) = (true, told.started, told.ready);
             }

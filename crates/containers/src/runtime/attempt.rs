@@ -30,6 +30,8 @@ pub struct State {
     is_launching: bool,
     setback: Option<Setback>,
     pub container: Option<Container>,
+    /// As its task named it, in full.
+    pub image: Text,
     pub image_id: Text,
     /// Until then it counts as being created.
     pub is_past_hook: bool,
@@ -70,14 +72,15 @@ pub fn vanished(task: &Task) -> Exit {
 }
 
 pub fn report_vanished(task: &Task, since: Timestamp) -> Report {
-    Report::Launched(Launched {
+    Report::Launched(Box::new(Launched {
         id: "coracle://unknown".into(),
+        image: task.container.full_image(),
         image_id: Text::default(),
         since,
         user: None,
         progress: Progress::Exited(vanished(task)),
         resizing: Resizing::Done,
-    })
+    }))
 }
 
 impl Attempt {
@@ -122,7 +125,7 @@ impl Attempt {
             effects.wake_at(setback.retry);
             return false;
         }
-        state.is_launching = true;
+        (state.is_launching, state.image) = (true, task.container.full_image());
         state.resources.clone_from(task.resources);
         true
     }
@@ -157,14 +160,15 @@ impl Attempt {
         };
         let user =
             Some(container.user()).filter(|_| state.exit.as_ref().is_none_or(|it| it.reason != Exit::START_ERROR));
-        Report::Launched(Launched {
+        Report::Launched(Box::new(Launched {
             id: container_id(container),
+            image: state.image.clone(),
             image_id: state.image_id.clone(),
             since: task.running_since.unwrap_or_else(|| self.on_cluster_clock(container.started_at())),
             user: user.map(|it| User { uid: it.uid, gid: it.gid, supplemental_groups: it.groups.clone() }),
             progress,
             resizing: state.resizing.clone(),
-        })
+        }))
     }
 
     /// A cluster's clock may have been moved ahead of the machine's.

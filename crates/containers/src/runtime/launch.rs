@@ -19,8 +19,8 @@ const GUARANTEED: i32 = -997;
 const BEST_EFFORT: i32 = 1000;
 
 enum Failure {
-    /// Its events have been recorded.
-    Mounts,
+    /// Its volumes are not ready, as events have said, or its pod is ending.
+    Postponed,
     Refused(&'static str, String),
 }
 
@@ -54,7 +54,7 @@ pub async fn run(pod: Arc<Pod>, attempt: Arc<Attempt>, image: Arc<Image>) {
             };
             tokio::join!(supervisor::supervise(&attempt, &container), collection);
         }
-        Err(Failure::Mounts) => attempt.fail_launch(Report::CREATING.into(), Text::default()),
+        Err(Failure::Postponed) => attempt.fail_launch(Report::CREATING.into(), Text::default()),
         Err(Failure::Refused(reason, message)) => {
             attempt.tell("Warning", "Failed", format!("Error: {message}"));
             attempt.fail_launch(reason.into(), message.into());
@@ -75,7 +75,7 @@ async fn start(pod: &Pod, attempt: &Arc<Attempt>, image: &Arc<Image>) -> Result<
     let target = target.transpose()?;
     if let Err(failures) = ground.site.parts.files.set_up(&object).await {
         sandbox::tell_of_mounts(&ground.site, &object, &failures);
-        return Err(Failure::Mounts);
+        return Err(Failure::Postponed);
     }
     let Prepared { command, env, mounts, warnings, .. } = prepare(attempt, &object, image).await?;
     warnings.into_iter().for_each(|(reason, message)| ground.tell("", "Warning", reason, message));
@@ -98,6 +98,7 @@ async fn start(pod: &Pod, attempt: &Arc<Attempt>, image: &Arc<Image>) -> Result<
         stop_signal: image.config.stop_signal.clone(),
         described_as: format!("pod: {:?}, container: {}", label(&object), spec.name),
     };
+    let _turn = pod.ending.run_until_cancelled(ground.site.parts.starts.acquire()).await.ok_or(Failure::Postponed)?;
     Ok(ground.sandbox.start(description).await?)
 }
 

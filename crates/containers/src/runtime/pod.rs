@@ -165,9 +165,8 @@ impl Pod {
         }
     }
 
-    /// Removes all but its logs.
+    /// Removes all but its logs. The caller has cancelled [`Self::ending`].
     pub async fn finish(&self) -> Result<(), Error> {
-        self.ending.cancel();
         let _alone = self.gate.write().await;
         if let Some(ground) = self.ground.get() {
             ground.sandbox.stop().await?;

@@ -82,7 +82,7 @@ impl Supervisor<'_> {
             tokio::select! {
                 biased;
                 () = self.until_deadline() => {}
-                outcome = actions::hook(&subject, hook) => self.judge_hook("PreStop", outcome).unwrap_or_default(),
+                outcome = actions::hook(&subject, hook) => { self.has_hook_passed("PreStop", outcome); }
             }
         }
         self.container.terminate();
@@ -101,13 +101,13 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Nothing if it failed.
-    fn judge_hook(&self, name: &str, outcome: Outcome) -> Option<()> {
-        let (Outcome::Failed(cause) | Outcome::Errored(cause)) = outcome else { return Some(()) };
+    /// Tells of a failure.
+    fn has_hook_passed(&self, name: &str, outcome: Outcome) -> bool {
+        let (Outcome::Failed(cause) | Outcome::Errored(cause)) = outcome else { return true };
         // Its output may hold secrets, so it stays out of the event.
         tracing::info!(pod = %self.attempt.ground.pod().key, container = %self.attempt.spec.name, cause, "{name} hook failed");
         self.attempt.tell("Warning", &format!("Failed{name}Hook"), format!("{name}Hook failed"));
-        None
+        false
     }
 
     /// Returns why the container must be stopped, and the grace period if that is not the pod's.
@@ -118,7 +118,7 @@ impl Supervisor<'_> {
             (state.is_past_hook, state.has_started)
         };
         if let Some(hook) = spec.lifecycle.post_start.as_ref().filter(|_| !is_past_hook)
-            && self.judge_hook("PostStart", actions::hook(&self.subject(), hook).await).is_none()
+            && !self.has_hook_passed("PostStart", actions::hook(&self.subject(), hook).await)
         {
             return ("FailedPostStartHook".into(), None);
         }

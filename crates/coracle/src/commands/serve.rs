@@ -12,6 +12,7 @@ use coracle_cluster::{LiveCluster, Manifest, Settings, Storage, kubeconfig, loca
 use coracle_model::fleet::{self, InstanceGroup, MAX_GROUP_SIZE, SIMULATED_LABEL};
 use coracle_model::views::NodeState;
 use coracle_model::yaml;
+use futures_util::FutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::location::{Location, for_shell};
@@ -93,9 +94,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 async fn serve(args: &Args, settings: Settings) -> Result<(DataFolder, bool)> {
     let folder = args.location.folder()?;
     let storage = if args.store == Store::Memory { Storage::Memory } else { Storage::Sqlite };
+    // From here on there may be something to undo.
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let live = LiveCluster::start(&folder, storage, args.port, &args.location.context(), &settings).await?;
     drop(settings);
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    if interrupt.recv().now_or_never().is_some() {
+        return Ok((live.stop().await, true));
+    }
+    let mut terminate = signal(SignalKind::terminate())?;
 
     live.cluster.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     io::stdout().write_all(welcome(args, &live, &folder.join(files::KUBECONFIG)).as_bytes())?;

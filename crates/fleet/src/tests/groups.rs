@@ -146,3 +146,19 @@ async fn a_local_group_that_cannot_run_says_what_is_missing_however_small_it_is(
         assert_eq!(group.status.replicas, 0);
     }
 }
+
+#[tokio::test]
+async fn the_local_runtime_starts_with_the_first_local_group_and_its_nodes_join_the_others() {
+    let rig = Rig::new(1).await;
+    let local = async { Ok(Arc::new(coracle_node::Simulated::default()) as Arc<_>) }.boxed().shared();
+    crate::start(&rig, local.clone());
+    for (provider, has_started) in [("simulated", false), ("local", true)] {
+        let (metadata, spec) = (json!({"name": provider}), json!({"provider": provider, "minSize": 1, "maxSize": 1}));
+        let group =
+            json!({"apiVersion": "coracle.dev/v1alpha1", "kind": "InstanceGroup", "metadata": metadata, "spec": spec});
+        rig.create(&group.to_string()).await;
+        assert_eq!(local.peek().is_some(), has_started);
+    }
+    let providers = nodes(&rig).into_iter().map(|node| node.spec.provider_id.split(':').next().unwrap().to_owned());
+    assert_eq!(Vec::from_iter(providers), ["local", "simulated"]);
+}

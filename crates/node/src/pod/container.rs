@@ -203,14 +203,14 @@ impl<'a> Course<'a> {
             Report::Launched(launched) => {
                 if !self.is_running() {
                     announce(&task, &launched.progress, effects);
-                    self.status.image = self.container.full_image();
+                    self.status.image = launched.image.clone();
                 }
-                self.take_in(task.attempt, launched);
+                self.take_in(task.attempt, *launched);
             }
         }
     }
 
-    fn take_in(&mut self, attempt: i32, Launched { id, image_id, since, user, progress, resizing }: Launched) {
+    fn take_in(&mut self, attempt: i32, Launched { id, image_id, since, user, progress, resizing, .. }: Launched) {
         let serves = matches!(self.kind, ContainerKind::Main | ContainerKind::Sidecar);
         let has_resources = resizing == Resizing::Done || !self.is_running();
         let status = &mut self.status;

@@ -47,7 +47,7 @@ pub enum Report {
         reason: Text,
         message: Text,
     },
-    Launched(Launched),
+    Launched(Box<Launched>),
 }
 
 impl Report {
@@ -60,6 +60,8 @@ impl Report {
 
 pub struct Launched {
     pub id: Text,
+    /// In full. The spec may have come to name another while the container was being started.
+    pub image: Text,
     pub image_id: Text,
     pub since: Timestamp,
     pub user: Option<User>,
