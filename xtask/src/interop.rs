@@ -30,6 +30,7 @@ mod snapshots;
 mod upstream_components;
 mod validation;
 mod webhooks;
+mod why;
 mod workloads;
 
 use std::{
@@ -173,7 +174,9 @@ pub async fn run(args: Args) -> Result<()> {
     let enclosed: Vec<_> = local_nodes::CASES.iter().filter(chosen).collect();
     let mut sequences = comparisons::sequences()?;
     sequences.retain(|sequence| sequence.name.contains(&args.filter) && !args.upstream);
-    ensure!(cases.len() + enclosed.len() + sequences.len() > 0, "no case matches {:?}", args.filter);
+    let mut troubles = why::cases()?;
+    troubles.retain(|case| case.name.contains(&args.filter) && !args.upstream);
+    ensure!(cases.len() + enclosed.len() + sequences.len() + troubles.len() > 0, "no case matches {:?}", args.filter);
 
     let binaries = Binaries::find_or_install()?;
     let binary =
@@ -189,6 +192,7 @@ pub async fn run(args: Args) -> Result<()> {
         tally.record(case.short_name(), started, outcome);
     }
     if let Some(binary) = &binary {
+        why::run(&troubles, binary, &binaries, &mut tally).await;
         let started = Instant::now();
         let runs = enclosed.iter().map(async |case| (case.short_name(), case.run_enclosed(binary).await));
         let mut runs = FuturesUnordered::from_iter(runs);

@@ -12,7 +12,7 @@ use coracle_model::time::{self, Timestamp};
 use coracle_model::views::View;
 use coracle_model::{Object, Quantity, Resource, Text};
 pub(crate) use demand::Demand;
-use footprint::Footprint;
+pub use footprint::Footprint;
 pub use ledger::Pause;
 pub(crate) use ledger::{Claim, Ledger, Refusal};
 use serde::Deserialize;
@@ -72,7 +72,7 @@ impl Spec {
         self.hard.keys().any(|name| is_used_by(name, resource))
     }
 
-    fn selects(&self, footprint: &Footprint) -> bool {
+    pub fn selects(&self, footprint: &Footprint) -> bool {
         let exists = Requirement { operator: Operator::Exists, ..Requirement::default() };
         self.scopes.iter().all(|scope| footprint.is_in(scope, &exists))
             && self.scope_selector.match_expressions.iter().all(|it| footprint.is_in(&it.scope_name, &it.requirement))

@@ -6,7 +6,9 @@
 mod action;
 mod autoscaler;
 mod budgets;
+mod cases;
 mod claims;
+mod examine;
 mod finding;
 mod groups;
 mod labels;
@@ -18,21 +20,22 @@ mod scheduling;
 mod services;
 mod stage;
 mod terminating;
+#[cfg(test)]
+mod tests;
 mod text;
 mod trial;
 mod trouble;
 mod workloads;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use coracle_model::views::PodState;
-use coracle_model::{Key, Object, Resource};
+use cases::{Case, Cases, Troubles};
+use coracle_model::{Key, Resource};
+use examine::Bystanders;
 pub use finding::{Explanation, Finding, Fix, Subject, Symptom};
-use rustc_hash::{FxHashMap, FxHashSet};
 use stage::Stage;
-use trouble::{Cause, Lead, Outlook, Trouble};
+use trouble::{Cause, Outlook, Trouble};
 
 use crate::{Gap, GapCause, Snapshot};
 
@@ -66,20 +69,12 @@ pub enum NoSuchObject {
 /// Questions about one snapshot. Later ones reuse the work of earlier ones.
 pub struct Inquiry {
     stage: Stage,
-    troubles: FxHashMap<Key, Option<Rc<Trouble>>>,
-}
-
-/// A cause with all that leads to it.
-struct Case {
-    cause: Rc<Cause>,
-    symptoms: BTreeMap<Key, String>,
-    /// One pod that fits nowhere for each owner.
-    unplaced: BTreeMap<Key, Key>,
+    troubles: Troubles,
 }
 
 impl Inquiry {
     pub fn new(snapshot: Snapshot) -> Self {
-        Self { stage: Stage::new(snapshot), troubles: FxHashMap::default() }
+        Self { stage: Stage::new(snapshot), troubles: Troubles::default() }
     }
 
     /// The object that kubectl would take `kind` and `name` for. Without a `namespace`, a name must be unique.
@@ -109,21 +104,21 @@ impl Inquiry {
         }
     }
 
-    /// All that is amiss with one object, also what is on its way or may be meant so.
+    /// All that is amiss with one object or through it, also what is on its way or may be meant so.
     pub fn about(&mut self, key: &Key) -> Explanation {
-        let mut cases = self.trace([key.clone()]);
-        let mut notes = Vec::new();
+        let (mut cases, mut notes) = (Cases::default(), Vec::new());
+        self.trace(&mut cases, [key.clone()], |_| true);
         if key.resource == Resource::NODES {
-            let causes = nodes::prospects(&mut self.stage, &key.name, &mut notes);
-            let symptom = "a drain would not finish".to_owned();
-            let trouble = (!causes.is_empty()).then(|| Rc::new(Trouble { symptom, leads: causes }));
-            let known = self.troubles.insert(key.clone(), trouble);
-            let more = self.trace([key.clone()]).into_iter();
-            cases.extend(Vec::from_iter(more.filter(|it| !cases.iter().any(|case| case.cause.is(&it.cause)))));
-            self.troubles.insert(key.clone(), known.flatten());
+            let leads = nodes::drain::blockers(&mut self.stage, &key.name);
+            let trouble = Rc::new(Trouble { symptom: "a drain would not finish".to_owned(), leads });
+            cases.trace(&mut self.stage, &mut self.troubles, (key.clone(), trouble), |_| true);
+            notes = nodes::notes(&mut self.stage, &key.name);
+        } else {
+            let Bystanders { objects, culprits } = Bystanders::of(&self.stage, key);
+            self.trace(&mut cases, objects, |cause| culprits.contains(&cause.subject));
         }
         let subject = Some(self.stage.subject(key));
-        Explanation { subject, notes, ..self.conclude(cases, EFFORT_FOR_OBJECT) }
+        Explanation { subject, notes, ..self.conclude(cases.sorted(), EFFORT_FOR_OBJECT) }
     }
 
     /// What is stuck in `namespace` or, if that is empty, in the whole cluster.
@@ -134,13 +129,18 @@ impl Inquiry {
                 || key.namespace == namespace
                 || key.resource == Resource::NAMESPACES && key.name == namespace
         };
-        let objects =
-            stage.snapshot.all().filter(|it| is_within(&it.key) && is_worth_a_look(it)).map(|it| it.key.clone());
+        let objects = stage
+            .snapshot
+            .all()
+            .filter(|it| is_within(&it.key) && examine::is_worth_a_look(it))
+            .map(|it| it.key.clone());
         let groups = stage.groups.iter().map(|it| Resource::INSTANCE_GROUPS.key("", it.name.clone())).filter(is_within);
         // Nodes come before budgets, so that a budget's fixes are tried on the drain that it holds up.
         let starts = Vec::from_iter(groups.chain(objects));
+        let mut cases = Cases::default();
+        self.trace(&mut cases, starts, |_| true);
         let (stuck, others): (Vec<_>, Vec<_>) =
-            self.trace(starts).into_iter().partition(|case| case.cause.outlook == Outlook::Stuck);
+            cases.sorted().into_iter().partition(|case| case.cause.outlook == Outlook::Stuck);
         let passing = others.iter().filter(|case| case.cause.outlook == Outlook::Passing);
         let mut notes = Vec::from_iter(passing.map(|case| format!("On its way: {}", case.cause.message)));
         prose::shorten(&mut notes, 5);
@@ -163,68 +163,23 @@ impl Inquiry {
 
     /// The causes behind several objects together, such as those that have failed validation.
     pub fn behind(&mut self, keys: impl IntoIterator<Item = Key>) -> Explanation {
-        let cases = self.trace(keys);
-        self.conclude(cases, EFFORT_FOR_CLUSTER)
+        let mut cases = Cases::default();
+        self.trace(&mut cases, keys, |_| true);
+        self.conclude(cases.sorted(), EFFORT_FOR_CLUSTER)
     }
 
-    fn trouble(&mut self, key: &Key) -> Option<Rc<Trouble>> {
-        self.troubles.entry(key.clone()).or_insert_with(|| examine(&mut self.stage, key).map(Rc::new)).clone()
-    }
-
-    /// The cases in the order of how much they affect.
-    fn trace(&mut self, starts: impl IntoIterator<Item = Key>) -> Vec<Case> {
-        let (mut cases, mut places) = (Vec::<Case>::new(), FxHashMap::default());
+    fn trace(&mut self, cases: &mut Cases, starts: impl IntoIterator<Item = Key>, is_wanted: impl Fn(&Cause) -> bool) {
         for start in starts {
-            if self.trouble(&start).is_none() {
-                continue;
-            }
-            let (mut seen, mut paths) = (FxHashSet::default(), vec![(start, Vec::new())]);
-            while let Some((key, mut path)) = paths.pop() {
-                let Some(trouble) = self.trouble(&key).filter(|_| seen.insert(key.clone())) else { continue };
-                path.push((key, trouble.clone()));
-                for lead in &trouble.leads {
-                    let cause = match lead {
-                        Lead::See(next) => {
-                            paths.push((next.clone(), path.clone()));
-                            continue;
-                        }
-                        Lead::Cause(cause) => cause,
-                    };
-                    let place = *places.entry(cause.identity()).or_insert_with(|| {
-                        cases.push(Case { cause: cause.clone(), symptoms: BTreeMap::new(), unplaced: BTreeMap::new() });
-                        cases.len() - 1
-                    });
-                    let case = &mut cases[place];
-                    for (key, trouble) in &path {
-                        case.symptoms.entry(key.clone()).or_insert_with(|| trouble.symptom.clone());
-                    }
-                    if let Some(pod) = &cause.unplaced {
-                        case.unplaced.entry(self.stage.family_of(pod)).or_insert_with(|| pod.clone());
-                    }
-                }
+            if let Some(trouble) = self.troubles.of(&mut self.stage, &start) {
+                cases.trace(&mut self.stage, &mut self.troubles, (start, trouble), &is_wanted);
             }
         }
-        cases.sort_by_key(|case| (case.cause.outlook, std::cmp::Reverse(case.symptoms.len())));
-        cases
     }
 
     fn conclude(&mut self, cases: Vec<Case>, effort: usize) -> Explanation {
         let stage = &mut self.stage;
         stage.effort_left = effort;
-        let finding = |Case { cause, symptoms, unplaced }| {
-            let fixes = trial::fixes(stage, &cause, &Vec::from_iter(unplaced.into_values()));
-            let symptom = |(key, message)| Symptom { object: stage.subject(&key), message };
-            Finding {
-                object: stage.subject(&cause.subject),
-                reason: cause.reason,
-                field: cause.field.clone(),
-                message: cause.message.clone(),
-                details: cause.details.clone(),
-                symptoms: symptoms.into_iter().map(symptom).collect(),
-                fixes,
-            }
-        };
-        let findings = cases.into_iter().map(finding).collect();
+        let findings = cases.into_iter().map(|case| case.conclude(stage)).collect();
         let misread = stage.snapshot.all().filter_map(|object| {
             let cause = GapCause::Malformed(format!("{}: {}", object.key, object.misreading()?));
             Some(Gap { kind: object.kind.clone(), cause })
@@ -232,38 +187,5 @@ impl Inquiry {
         let unchecked = BTreeSet::from_iter(misread.take(3).chain(stage.take_gaps())).into_iter().collect();
         let cluster = stage.snapshot.cluster.clone();
         Explanation { cluster, subject: None, findings, notes: Vec::new(), unchecked, is_conclusive: true }
-    }
-}
-
-/// What has been replaced is history, and its owner says whether it matters.
-fn is_worth_a_look(object: &Arc<Object>) -> bool {
-    let is_owned = object.meta.controller().is_some();
-    object.meta.is_terminating()
-        || match object.key.resource {
-            Resource::REPLICA_SETS | Resource::JOBS => !is_owned,
-            Resource::PODS => !is_owned || !object.view::<PodState>().phase.is_finished(),
-            Resource::EVENTS => false,
-            _ => true,
-        }
-}
-
-fn examine(stage: &mut Stage, key: &Key) -> Option<Trouble> {
-    let object = stage.snapshot.object(key).cloned();
-    match (key.resource, &object) {
-        (_, Some(object)) if object.meta.is_terminating() => Some(terminating::examine(stage, object)),
-        (Resource::INSTANCE_GROUPS, _) => groups::examine(stage, &key.name),
-        (_, None) => workloads::examine_implied(stage, key),
-        (Resource::PODS, Some(pod)) => pods::examine(stage, pod),
-        (Resource::NODES, Some(node)) => nodes::examine(stage, node),
-        (Resource::INSTANCES, Some(instance)) => groups::examine_instance(instance),
-        (Resource::DISRUPTION_BUDGETS, Some(budget)) => budgets::examine(stage, budget),
-        (Resource::PERSISTENT_VOLUME_CLAIMS, Some(claim)) => claims::examine(stage, claim),
-        (Resource::PERSISTENT_VOLUMES, Some(volume)) => claims::examine_volume(stage, volume),
-        (Resource::SERVICES, Some(service)) => services::examine(stage, service),
-        (Resource::API_SERVICES, Some(service)) => services::examine_api(stage, service),
-        (Resource::JOBS, Some(job)) => workloads::batch::examine_job(stage, job),
-        (Resource::CRON_JOBS, Some(schedule)) => workloads::batch::examine_cron_job(stage, schedule),
-        (resource, Some(workload)) if workloads::REPLICATED.contains(&resource) => workloads::examine(stage, workload),
-        (_, Some(owner)) => workloads::examine_owner(stage, owner),
     }
 }

@@ -1,6 +1,7 @@
 //! A change in two forms that must agree: commands for the user, and edits for a trial.
 
 use coracle_model::json::Json;
+use coracle_model::views::Taint;
 use coracle_model::{Key, Resource};
 use serde_json::{Value, json};
 
@@ -25,12 +26,15 @@ pub enum Edit {
     Template(Key, Value),
     Scale(Key, i64),
     Delete(Key),
+    Create(Resource, Value),
     /// The group as it is to be, with as many new nodes as its target asks for.
     Group(Box<Group>),
 }
 
 impl Action {
+    /// A command that both have is run only in its later place.
     pub fn and(mut self, other: Self) -> Self {
+        self.commands.retain(|command| !other.commands.contains(command));
         self.commands.extend(other.commands);
         self.edits.extend(other.edits);
         self
@@ -43,6 +47,13 @@ impl Action {
     /// A command that only shows something, or whose effect no trial knows.
     pub fn command(command: String) -> Self {
         Self { commands: vec![command], edits: Vec::new() }
+    }
+}
+
+impl FromIterator<Self> for Action {
+    fn from_iter<I: IntoIterator<Item = Self>>(actions: I) -> Self {
+        let (commands, edits): (Vec<_>, Vec<_>) = actions.into_iter().map(|it| (it.commands, it.edits)).unzip();
+        Self { commands: commands.concat(), edits: edits.concat() }
     }
 }
 
@@ -88,6 +99,19 @@ impl Stage {
         Action::new(pipeline.join(" | "), Edit::Patch(key.clone(), patch))
     }
 
+    /// Makes an object like `key` under another name, without its labels and annotations.
+    pub fn copy(&self, key: &Key, name: &str) -> Action {
+        let (mut copy, metadata) = (self.manifest(key), json!({"name": name}));
+        let patch = json!([{"op": "replace", "path": "/metadata", "value": metadata}]).to_string();
+        copy.set("metadata", metadata);
+        let pipeline = [
+            self.kubectl_on("get", key, &["-o", "json"]),
+            shell(["kubectl", "patch", "--local", "-f", "-", "-o", "json", "--type=json", "-p", &patch]),
+            self.kubectl("", &["create", "-f", "-"]),
+        ];
+        Action::new(pipeline.join(" | "), Edit::Create(key.resource, copy))
+    }
+
     pub fn annotate(&self, key: &Key, name: &str, value: &str) -> Action {
         let command = self.kubectl_on("annotate", key, &["--overwrite", &format!("{name}={value}")]);
         Action::new(command, Edit::Patch(key.clone(), json!({"metadata": {"annotations": {name: value}}})))
@@ -110,8 +134,7 @@ impl Stage {
     pub fn uncordon(&self, node: &str) -> Action {
         let key = Resource::NODES.key("", node);
         let taints = self.manifest(&key)["spec"]["taints"].items().to_vec();
-        let kept =
-            Vec::from_iter(taints.into_iter().filter(|it| it["key"] != coracle_model::views::Taint::UNSCHEDULABLE));
+        let kept = Vec::from_iter(taints.into_iter().filter(|it| it["key"] != Taint::UNSCHEDULABLE));
         let patch = json!({"spec": {"unschedulable": null, "taints": kept}});
         Action::new(self.kubectl("", &["uncordon", node]), Edit::Patch(key, patch))
     }
@@ -122,7 +145,7 @@ impl Stage {
         if template["spec"].is_object() { template } else { self.manifest(pod) }
     }
 
-    /// Makes `patch`, which is written for a pod, to whatever makes this pod, and has the pods that are stuck made anew.
+    /// Makes `patch`, which is written for a pod, to whatever makes this pod, and has stuck pods made anew.
     pub fn change_template(&self, pod: &Key, patch: Value) -> Action {
         let family = self.family_of(pod);
         let wrapped = json!({"spec": {"template": patch}});
@@ -138,21 +161,24 @@ impl Stage {
             }
             Resource::JOBS => self.change_job(&family, wrapped),
             resource if REPLICATED.contains(&resource) => {
-                let mut action = self.patch(&family, wrapped);
-                let is_left_alone = match resource {
-                    Resource::DEPLOYMENTS => false,
-                    Resource::DAEMON_SETS => self.manifest(&family)["spec"]["updateStrategy"]["type"] == "OnDelete",
-                    _ => true,
-                };
-                let stuck = self.family(&family).into_iter().filter(|it| is_left_alone && it.is_active() && !it.ready);
-                let stuck = Vec::from_iter(stuck.map(|it| it.name().clone()));
-                let words = Vec::from_iter(["delete", "pod"].into_iter().chain(stuck.iter().map(|it| it.as_str())));
-                action.commands.extend((!stuck.is_empty()).then(|| self.kubectl(&pod.namespace, &words)));
-                action.commands
+                self.patch(&family, wrapped).and(self.unstick(&family)).commands
             }
             _ => Vec::new(),
         };
         Action { commands, edits: vec![Edit::Template(pod.clone(), patch)] }
+    }
+
+    /// Deletes the pods that are not ready, where their controller would not replace them after a change.
+    fn unstick(&self, family: &Key) -> Action {
+        let is_rolled = family.resource == Resource::DEPLOYMENTS
+            || family.resource == Resource::DAEMON_SETS
+                && self.manifest(family)["spec"]["updateStrategy"]["type"] != "OnDelete";
+        let pods = if is_rolled { Vec::new() } else { self.family(family) };
+        let stuck = Vec::from_iter(pods.iter().filter(|it| it.is_active() && !it.ready).map(|it| it.name().as_str()));
+        match stuck.is_empty() {
+            true => Action::default(),
+            false => Action::command(self.kubectl(&family.namespace, &[&["delete", "pod"], &stuck[..]].concat())),
+        }
     }
 
     /// A Job's template cannot change.

@@ -5,13 +5,14 @@ mod templates;
 
 use coracle_fleet::scale_up::{self, Growth, Obstacle, Plan, Situation};
 use coracle_model::fleet::AutoscalerSettings;
+use coracle_model::views::NodeState;
 use coracle_model::world::Chance;
 use coracle_model::{Key, Text};
 use coracle_scheduler::Pod;
 pub use templates::{Template, templates};
 
 use super::stage::Stage;
-use crate::Group;
+use crate::{Group, Origin};
 
 /// As many nodes as a group is asked to add, at most.
 const MOST_ADDED: usize = 1000;
@@ -36,6 +37,26 @@ impl Stage {
     pub fn is_autoscaled(&self, group: &Group) -> bool {
         self.autoscaler.as_ref().is_some_and(|it| it.manages(group))
     }
+}
+
+/// Karpenter makes each node to measure, so such a group has no template and no size to set.
+pub fn is_karpenters(group: &Group) -> bool {
+    matches!(group.origin, Origin::Label(key) if key.starts_with("karpenter."))
+}
+
+/// Whether [`templates`] shows every node that could be added.
+pub fn knows_all_templates(stage: &Stage) -> bool {
+    let templates = templates(stage);
+    stage.groups.iter().all(|group| !is_karpenters(group) && templates.iter().any(|(name, _)| *name == group.name))
+}
+
+/// How many nodes a group that is sized by hand must add, so that `wanted` of them go to one of `zones`.
+pub fn nodes_to_reach(stage: &Stage, group: &Group, zones: &[Text], wanted: usize) -> usize {
+    let template = Template::of(stage, group).filter(|it| it.zones.iter().any(|(zone, _)| zones.contains(zone)));
+    let Some(mut template) = template else { return wanted };
+    let launches = std::iter::from_fn(|| template.fill_emptiest_zone()).take(MOST_ADDED).enumerate();
+    let mut useful = launches.filter(|(_, zone)| zones.contains(zone));
+    useful.nth(wanted.saturating_sub(1)).map_or(wanted, |(index, _)| index + 1)
 }
 
 pub fn size_of(group: &Group) -> usize {
@@ -80,7 +101,7 @@ fn plan_with(stage: &mut Stage, offers: Vec<(Group, usize)>, pods: &[Key], setti
         })
     };
     let pods: Vec<Pod> = pods.iter().filter_map(|key| stage.placeable(key)).cloned().collect();
-    let nodes = Vec::from_iter(stage.snapshot.list::<coracle_model::views::NodeState>(""));
+    let nodes = Vec::from_iter(stage.snapshot.list::<NodeState>(""));
     let situation = Situation {
         is_healthy: settings.is_healthy(nodes.iter().filter(|node| !node.is_ready()).count(), nodes.len()),
         daemons: templates::daemons(stage).into_iter().map(|(pod, _)| pod).collect(),
@@ -108,9 +129,7 @@ pub fn reshape(stage: &mut Stage, changed: &Group) {
     stage.groups.push(Group { target: Some(size), ..changed.clone() });
     let Some(mut template) = Template::of(stage, changed) else { return };
     for _ in size..size_of(changed) {
-        let Some((zone, nodes)) = template.zones.iter_mut().min_by_key(|(_, nodes)| *nodes) else { return };
-        *nodes += 1;
-        let zone = zone.clone();
+        let Some(zone) = template.fill_emptiest_zone() else { return };
         templates::launch(stage, &changed.name, &template, &zone);
     }
 }

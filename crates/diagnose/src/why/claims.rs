@@ -1,6 +1,9 @@
 //! Why a claim is not bound, and where a volume is.
 
 mod binding;
+mod consumers;
+mod matching;
+mod places;
 
 use std::sync::Arc;
 
@@ -9,7 +12,8 @@ use coracle_model::json::Json;
 use coracle_model::views::Typed;
 use coracle_model::{Key, Object, Resource, Text, conditions};
 use coracle_scheduler::Pod;
-use coracle_scheduler::storage::{CLAIMS, Claim, NodeDrivers, VOLUMES, Volume};
+use coracle_scheduler::storage::{CLAIMS, Claim, NodeDrivers, VOLUMES};
+pub use places::{free_volume_at, place_of, rival_node, volumes_of, zones_for};
 use serde_json::json;
 
 use super::action::Action;
@@ -101,6 +105,12 @@ pub fn missing(stage: &Stage, pod: &Pod, claim: &Key) -> Cause {
 
 /// A driver is missing from `node` or, without one, from every node.
 pub fn unregistered(stage: &Stage, driver: &str, node: Option<&str>) -> Cause {
+    stage.recall(&stage.memory.unregistered, (driver.into(), node.map(Text::from)), || {
+        absent_driver(stage, driver, node)
+    })
+}
+
+fn absent_driver(stage: &Stage, driver: &str, node: Option<&str>) -> Cause {
     let having = stage.snapshot.list::<NodeDrivers>("").filter(|it| it.has(driver)).count();
     let message = match node.filter(|_| having > 0) {
         Some(node) => {
@@ -118,8 +128,8 @@ pub fn unregistered(stage: &Stage, driver: &str, node: Option<&str>) -> Cause {
         .into_iter()
         .find(|pod| mentions(&pod.object))
         .map(|pod| stage.family_of(pod.key()));
-    let detail =
-        set.zip(node).map(|(set, node)| match stage.family(&set).into_iter().find(|pod| pod.node_name == node) {
+    let detail = set.zip(node).map(|(set, node)| {
+        match stage.pods_on(node).into_iter().find(|pod| stage.family_of(pod.key()) == set) {
             Some(pod) if pod.ready => {
                 format!("Its pod {} runs there: see the log of its registrar, and the socket's path", pod.key())
             }
@@ -128,39 +138,11 @@ pub fn unregistered(stage: &Stage, driver: &str, node: Option<&str>) -> Cause {
                 "{} has no pod there: compare its tolerations and node selector with the node",
                 stage.name(&set)
             ),
-        });
-    let field = node.filter(|_| having > 0).map(|node| format!("on {node}")).unwrap_or_default();
-    Cause::new(&Resource::CSI_DRIVERS.key("", driver), "DriverNotRegistered", message).at(field).detail(detail)
-}
-
-/// The claims of a pod that are bound, with their volumes.
-pub fn volumes_of(stage: &Stage, pod: &Pod) -> Vec<(Key, Typed<Volume>)> {
-    let volume = |key: &Key| {
-        stage.snapshot.get::<Volume>("", &stage.snapshot.get::<Claim>(&key.namespace, &key.name)?.spec.volume_name)
+        }
+    });
+    let (subject, field) = match node.filter(|_| having > 0) {
+        Some(node) => (Resource::CSI_NODES.key("", node), format!("spec.drivers[{driver}]")),
+        None => (Resource::CSI_DRIVERS.key("", driver), String::new()),
     };
-    pod.mounts.iter().filter_map(|mount| Some((mount.claim.clone(), volume(&mount.claim)?))).collect()
-}
-
-/// The node labels that a volume asks for, with their values.
-fn constraints(volume: &Typed<Volume>) -> Vec<(Text, Vec<Text>)> {
-    let manifest = volume.object.to_value();
-    let terms = manifest["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"].items().iter();
-    let rules = terms.flat_map(|term| term["matchExpressions"].items()).filter(|it| it["operator"] == "In");
-    let rules =
-        rules.map(|it| (it["key"].text().into(), it["values"].items().iter().map(|it| it.text().into()).collect()));
-    let labels = volume.meta().labels.iter().filter(|(key, _)| key.ends_with("/zone"));
-    rules.chain(labels.map(|(key, zones)| (key.clone(), zones.split("__").map(Text::from).collect()))).collect()
-}
-
-pub fn zones_of(volume: &Typed<Volume>) -> Vec<Text> {
-    constraints(volume).into_iter().find(|(key, _)| key.ends_with("/zone")).map(|(_, zones)| zones).unwrap_or_default()
-}
-
-/// Such as `zone us-east-2c`.
-pub fn place_of(volume: &Typed<Volume>) -> String {
-    match (zones_of(volume), constraints(volume).first()) {
-        (zones, _) if !zones.is_empty() => format!("zone {}", prose::some_of(zones)),
-        (_, Some((key, values))) => format!("{key}={}", prose::some_of(values)),
-        (_, None) => "a place that its node affinity names".to_owned(),
-    }
+    Cause::new(&subject, "DriverNotRegistered", message).at(field).detail(detail)
 }

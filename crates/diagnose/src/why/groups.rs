@@ -1,8 +1,9 @@
 //! Why a group has fewer nodes than it should.
 
-use coracle_model::fleet::{Instance, InstanceGroup};
-use coracle_model::views::Condition;
+use coracle_model::fleet::{Instance, InstanceGroup, InstancePhase};
+use coracle_model::views::{Condition, NodeState, Typed};
 use coracle_model::{Object, Resource};
+use serde_json::json;
 
 use super::action::{Action, shell};
 use super::prose;
@@ -12,9 +13,8 @@ use crate::{Group, Origin};
 
 pub fn examine(stage: &Stage, name: &str) -> Option<Trouble> {
     let group = stage.group(name)?;
-    let unready = group.nodes.iter().filter(|node| {
-        stage.snapshot.get::<coracle_model::views::NodeState>("", node).is_some_and(|it| !it.is_ready())
-    });
+    let unready =
+        group.nodes.iter().filter(|node| stage.snapshot.get::<NodeState>("", node).is_some_and(|it| !it.is_ready()));
     let unready = Vec::from_iter(unready.map(|node| Lead::from(Resource::NODES.key("", node.clone()))));
     let ready = group.nodes.len() - unready.len();
     let own = if group.origin == Origin::Coracle {
@@ -31,14 +31,14 @@ pub fn examine(stage: &Stage, name: &str) -> Option<Trouble> {
 pub fn examine_instance(instance: &Object) -> Option<Trouble> {
     let view = instance.view::<Instance>();
     let group = Resource::INSTANCE_GROUPS.key("", view.spec.instance_group.clone());
-    (view.status.phase == coracle_model::fleet::InstancePhase::Booting).then(|| Trouble::new("has not joined", group))
+    (view.status.phase == InstancePhase::Booting).then(|| Trouble::new("has not joined", group))
 }
 
 fn own_group(stage: &Stage, group: &Group) -> Option<Lead> {
     let object = stage.snapshot.get::<InstanceGroup>("", &group.name)?;
     let (key, name, faults) = (object.key(), &group.name, object.spec.faults);
     let state = Condition::find(&object.status.conditions, "Ready").filter(|it| !it.is_true())?;
-    let lift = |fault: &str| stage.patch(key, serde_json::json!({"spec": {"faults": {fault: null}}}));
+    let lift = |fault: &str| stage.patch(key, json!({"spec": {"faults": {fault: null}}}));
     let cause = match state.reason.as_str() {
         "NoCapacity" => {
             let cause = Cause::new(key, "NoCapacity", format!("group {name} can launch no machine: {}", state.message));
@@ -53,12 +53,16 @@ fn own_group(stage: &Stage, group: &Group) -> Option<Lead> {
             cause.at("spec.faults.neverRegister").advise("Lift the fault", lift("neverRegister"))
         }
         "DrainBlocked" => {
-            let is_blocked = |it: &coracle_model::views::Typed<Instance>| {
+            let is_blocked = |it: &Typed<Instance>| {
                 it.spec.instance_group == *name && it.status.drain.as_ref().is_some_and(|it| !it.blocker.is_empty())
             };
             return Some(
                 Resource::NODES.key("", stage.snapshot.list::<Instance>("").find(is_blocked)?.name().clone()).into(),
             );
+        }
+        "ProviderUnavailable" => {
+            Cause::new(key, "NoCapacity", format!("group {name} cannot run here: {}", state.message))
+                .at("spec.provider")
         }
         "NodeNotReady" => return None,
         _ => Cause::passing(key, format!("group {name} is changing: {}", state.message)),
@@ -74,7 +78,7 @@ fn cloud_group(stage: &Stage, group: &Group) -> Option<Cause> {
         let cause =
             Cause::new(&key, "GroupMissing", format!("group {name} is in the state store, but not in the cloud"));
         Some(cause.advise("Have kOps make it", Action::command(shell(["kops", "update", "cluster", "--yes"]))))
-    } else if group.role == "Bastion" || !stage.sees(Resource::NODES, "") {
+    } else if group.is_bastion() || !stage.sees(Resource::NODES, "") {
         None
     } else if !absent.is_empty() {
         let message =

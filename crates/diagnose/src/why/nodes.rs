@@ -1,14 +1,15 @@
 //! Why a node is not ready, why its drain does not end, and why the autoscaler keeps it.
 
-mod drain;
+pub mod drain;
+mod keeping_pod;
 mod scale_down;
 
 use std::sync::Arc;
 
+use coracle_model::Object;
 use coracle_model::faults::NodeFault;
 use coracle_model::views::{Condition, NodeState, Typed};
-use coracle_model::{Object, Resource};
-pub use drain::{cordon, drain};
+
 pub use scale_down::{Keepers, is_freed};
 
 use super::action::{Action, shell};
@@ -50,7 +51,7 @@ pub fn examine(stage: &mut Stage, object: &Arc<Object>) -> Option<Trouble> {
     let mut leads = Vec::from_iter(ailments(&node).map(ailment));
     let mut symptom = prose::some_of(ailments(&node).map(|it| &it.r#type));
     let (other, more) = match node.spec.unschedulable {
-        true => ("cordoned, and its drain does not end", drain::blockers(stage, node.name(), &mut Vec::new())),
+        true => ("cordoned, and its drain does not end", drain::blockers(stage, node.name())),
         false => ("little used, but the autoscaler keeps it", scale_down::blockers(stage, node.name())),
     };
     if symptom.is_empty() {
@@ -60,38 +61,53 @@ pub fn examine(stage: &mut Stage, object: &Arc<Object>) -> Option<Trouble> {
     (!leads.is_empty()).then_some(Trouble { symptom, leads })
 }
 
-/// What would hold up a drain. How that would go, and what the autoscaler makes of the node, is added to `notes`.
-pub fn prospects(stage: &mut Stage, node: &str, notes: &mut Vec<String>) -> Vec<Lead> {
-    let blockers = drain::blockers(stage, node, notes);
+/// How a drain would go, and what the autoscaler makes of the node.
+pub fn notes(stage: &mut Stage, node: &str) -> Vec<String> {
+    let mut notes = drain::notes(stage, node);
     notes.push(scale_down::standing(stage, node));
-    blockers
+    notes
 }
 
 fn not_ready(stage: &Stage, node: &Typed<NodeState>) -> Cause {
     let (key, name) = (node.key(), node.name());
     let ready = node.condition("Ready").cloned().unwrap_or_default();
-    let (since, said) = (ready.last_transition_time.or(node.meta().creation_timestamp), prose::quoted(&ready.message));
-    let how_long = stage.for_how_long(since);
-    let ailments = ailments(node).map(|it| format!("It also reports {}: {}", it.r#type, prose::quoted(&it.message)));
-    match stage.snapshot.get::<NodeFault>("", name).filter(|fault| fault.spec.is_cut_off()) {
-        Some(fault) if fault.spec.killed => Cause::new(key, "NodeKilled", format!("the machine of node {name} has been killed; its group is to replace it")),
-        Some(_) => Cause::new(key, "NodeUnreachable", format!("node {name} has been cut off from the control plane by {}", stage.name(&Resource::NODE_FAULTS.key("", name.clone()))))
-            .advise("Heal it", Action::command(shell(["coracle", "node", "heal", name]))),
-        None if ready.status == "False" => {
-            let is_new = !stage.has_lasted(node.meta().creation_timestamp, PATIENCE_SECONDS) && ready.message.is_empty();
-            let hint = HINTS.iter().find(|(sign, _)| said.contains(sign)).map(|(_, hint)| (*hint).to_owned());
-            let daemons = stage.pods_on(name).into_iter().filter(|pod| !pod.ready && pod.restarts > 0 && pod.key().namespace == "kube-system");
-            let daemons = daemons.map(|pod| format!("Pod {} on it has restarted {}", pod.key(), prose::count(pod.restarts, "time")));
-            match is_new {
-                true => Cause::passing(key, format!("node {name} is starting")),
-                false => Cause::new(key, "NodeNotReady", format!("the kubelet of node {name} has said{how_long} that it is not ready: {said}")).detail(hint).detail(daemons.take(3)),
-            }
+    let how_long = stage.for_how_long(ready.last_transition_time.or(node.meta().creation_timestamp));
+    let cause = match stage.snapshot.get::<NodeFault>("", name).filter(|fault| fault.spec.is_cut_off()) {
+        Some(fault) if fault.spec.killed => Cause::new(
+            key,
+            "NodeKilled",
+            format!("the machine of node {name} has been killed; its group is to replace it"),
+        ),
+        Some(fault) => {
+            let message = format!("node {name} has been cut off from the control plane by {}", stage.name(fault.key()));
+            let heal = Action::command(shell(["coracle", "node", "heal", name]));
+            Cause::new(key, "NodeUnreachable", message).advise("Heal it", heal)
         }
+        None if ready.status == "False" => complaint(stage, node, &ready.message, &how_long),
         None => {
             let deed = if ready.status.is_empty() { "has never reported" } else { "has not reported" };
-            Cause::new(key, "NodeUnreachable", format!("the kubelet of node {name} {deed}{how_long}: it or its machine has stopped, or cannot reach the API server"))
-                .advise("If the machine is gone for good, delete the node, so that its pods and volumes move on", stage.remove(key))
+            let guess = "it or its machine has stopped, or cannot reach the API server";
+            let advice = "If the machine is gone for good, delete the node, so that its pods and volumes move on";
+            Cause::new(key, "NodeUnreachable", format!("the kubelet of node {name} {deed}{how_long}: {guess}"))
+                .advise(advice, stage.remove(key))
         }
+    };
+    cause.detail(ailments(node).map(|it| format!("It also reports {}: {}", it.r#type, prose::quoted(&it.message))))
+}
+
+/// The kubelet runs, and has `said` why it is not ready.
+fn complaint(stage: &Stage, node: &Typed<NodeState>, said: &str, how_long: &str) -> Cause {
+    let (key, name) = (node.key(), node.name());
+    let is_usual_at_first = said.is_empty() || said.contains("NetworkPluginNotReady");
+    if is_usual_at_first && !stage.has_lasted(node.meta().creation_timestamp, PATIENCE_SECONDS) {
+        return Cause::passing(key, format!("node {name} is starting"));
     }
-    .detail(ailments)
+    let hint = HINTS.iter().find(|(sign, _)| said.contains(sign)).map(|(_, hint)| (*hint).to_owned());
+    let failing = stage.pods_on(name).into_iter().filter(|pod| !pod.ready && pod.restarts > 0);
+    let daemons = failing.filter(|pod| pod.key().namespace == "kube-system").take(3);
+    let daemons =
+        daemons.map(|pod| format!("Pod {} on it has restarted {}", pod.key(), prose::count(pod.restarts, "time")));
+    let message =
+        format!("the kubelet of node {name} has said{how_long} that it is not ready: {}", prose::quoted(said));
+    Cause::new(key, "NodeNotReady", message).detail(hint).detail(daemons)
 }

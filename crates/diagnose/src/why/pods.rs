@@ -3,17 +3,21 @@
 mod containers;
 mod mounts;
 mod references;
+mod signs;
 
 use std::sync::Arc;
 
 use coracle_model::json::Json;
 use coracle_model::views::{NodeState, Phase, PodState, Typed};
-use coracle_model::{Key, Object, Resource, conditions};
-use serde_json::Value;
+use coracle_model::{Key, Object, Resource, Text, conditions};
+use serde_json::{Value, json};
+use signs::Signs;
 
+use super::action::Action;
 use super::stage::{PATIENCE_SECONDS, Stage};
-use super::trouble::{Cause, Lead, Trouble};
-use super::{prose, scheduling};
+use super::trial::Goal;
+use super::trouble::{Cause, Lead, Outlook, Trouble};
+use super::{owner, prose, scheduling, workloads};
 
 /// A pod that is ready between so many restarts may still be in a loop.
 const SUSPICIOUS_RESTARTS: i32 = 3;
@@ -26,14 +30,31 @@ pub struct Patient<'a> {
     family: Key,
 }
 
+/// Pods of one controller whose containers are in the same states have the same causes.
+pub type Likeness = (Text, Vec<Signs>);
+
 pub fn examine(stage: &mut Stage, object: &Arc<Object>) -> Option<Trouble> {
     let pod = Typed::<PodState>::new(object.clone());
-    if pod.phase == Phase::Succeeded {
-        return None;
+    let mut trouble = match pod.phase {
+        Phase::Succeeded => return None,
+        _ if pod.node_name.is_empty() && pod.phase != Phase::Failed => scheduling::examine(stage, object)?,
+        _ => on_node(stage, &pod)?,
+    };
+    // What is wrong with a template is no cause any more once that has been changed.
+    let family = stage.family_of(&object.key);
+    for lead in &mut trouble.leads {
+        if let Lead::Cause(cause) = lead
+            && (&cause.subject, cause.outlook, pod.ready) == (&family, Outlook::Stuck, false)
+            && let Some(outdated) = workloads::outdated(stage, object, &family)
+        {
+            *lead = outdated.detail([prose::capitalized(&cause.message)]).into();
+        }
     }
-    if pod.node_name.is_empty() && pod.phase != Phase::Failed {
-        return scheduling::examine(stage, object);
-    }
+    Some(trouble)
+}
+
+fn on_node(stage: &Stage, pod: &Typed<PodState>) -> Option<Trouble> {
+    let object = &*pod.object;
     let node = Resource::NODES.key("", pod.node_name.clone());
     let is_node_down = stage.snapshot.get::<NodeState>("", &node.name).is_some_and(|node| !node.is_ready());
     if is_node_down
@@ -45,12 +66,20 @@ pub fn examine(stage: &mut Stage, object: &Arc<Object>) -> Option<Trouble> {
     if pod.ready && pod.restarts < SUSPICIOUS_RESTARTS {
         return None;
     }
-    let patient = Patient { stage, object, manifest: object.to_value(), family: stage.family_of(&object.key) };
-    match pod.phase {
-        Phase::Failed => Some(patient.failure()),
-        _ if pod.ready => patient.containers(),
-        _ if stage.lacks(&node) => Some(patient.missing_node(&node)),
-        _ => patient.containers().or_else(|| patient.mounts()).or_else(|| Some(patient.waiting())),
+    let diagnose = || {
+        let patient = Patient { stage, object, manifest: object.to_value(), family: stage.family_of(&object.key) };
+        match pod.phase {
+            Phase::Failed => Some(patient.failure()),
+            _ if pod.ready => patient.containers(),
+            _ if stage.lacks(&node) => Some(patient.missing_node(&node)),
+            _ => patient.containers().or_else(|| patient.mounts()).or_else(|| Some(patient.waiting())),
+        }
+    };
+    let controller =
+        pod.meta().controller().filter(|_| pod.phase != Phase::Failed && stage.snapshot.object(&node).is_some());
+    match controller.zip(Signs::of_failing(object)) {
+        Some((controller, signs)) => stage.recall(&stage.memory.ailing, (controller.uid.clone(), signs), diagnose),
+        None => diagnose(),
     }
 }
 
@@ -59,7 +88,27 @@ impl Patient<'_> {
         self.object.name()
     }
 
+    /// Whether its node was a user's choice, and not the scheduler's.
+    fn is_pinned(&self) -> bool {
+        match self.stage.snapshot.object(&self.family).filter(|_| self.family != self.object.key) {
+            Some(_) => !self.stage.template_of(&self.object.key)["spec"]["nodeName"].is_zero(),
+            None => {
+                conditions::find(&self.manifest["status"], "PodScheduled").is_none()
+                    && self.stage.event(self.object, &["Scheduled"]).is_none()
+            }
+        }
+    }
+
+    fn unpinned(&self) -> Action {
+        self.stage.change_template(&self.object.key, json!({"spec": {"nodeName": null}}))
+    }
+
     fn missing_node(&self, node: &Key) -> Trouble {
+        const SYMPTOM: &str = "on a node that does not exist";
+        if !self.is_pinned() {
+            let message = format!("node {} is gone, and its pods are yet to be collected", node.name);
+            return Trouble::new(SYMPTOM, Cause::passing(node, message));
+        }
         let names = self.stage.snapshot.objects(Resource::NODES, "").map(|it| it.name().as_str());
         let nearest = prose::nearest(&node.name, names).map(str::to_owned);
         let message = format!(
@@ -68,11 +117,10 @@ impl Patient<'_> {
             node.name,
             prose::suggestion(&nearest)
         );
-        let action = self.stage.change_template(&self.object.key, serde_json::json!({"spec": {"nodeName": null}}));
-        let cause =
-            Cause::new(&self.family, "NoSuchNode", message).at(super::owner::field(&self.family, "spec.nodeName"));
-        let goal = super::trial::Goal::Runs(vec![self.object.key.clone()]);
-        Trouble::new("on a node that does not exist", cause.try_fix("Let the scheduler choose a node", action, goal))
+
+        let cause = Cause::new(&self.family, "NoSuchNode", message).at(owner::field(&self.family, "spec.nodeName"));
+        let goal = Goal::Runs(vec![self.object.key.clone()]);
+        Trouble::new(SYMPTOM, cause.try_fix("Let the scheduler choose a node", self.unpinned(), goal))
     }
 
     fn failure(&self) -> Trouble {
@@ -93,7 +141,7 @@ impl Patient<'_> {
             }
             "DeadlineExceeded" => {
                 Cause::new(&self.family, "DeadlineExceeded", format!("pod {} ran for longer than it may", self.name()))
-                    .at(super::owner::field(&self.family, "spec.activeDeadlineSeconds"))
+                    .at(owner::field(&self.family, "spec.activeDeadlineSeconds"))
             }
             _ => {
                 let cause = Cause::new(
@@ -101,17 +149,12 @@ impl Patient<'_> {
                     "RefusedByNode",
                     format!("node {node} has refused pod {} with {reason}: {said}", self.name()),
                 );
-                let was_scheduled = conditions::find(status, "PodScheduled").is_some()
-                    || self.stage.event(self.object, &["Scheduled"]).is_some();
-                let action =
-                    self.stage.change_template(&self.object.key, serde_json::json!({"spec": {"nodeName": null}}));
-                match was_scheduled {
-                    true => cause,
-                    false => cause
-                        .detail([
-                            "A pod with nodeName set passes the scheduler by, and so does not wait for room".to_owned()
-                        ])
-                        .advise("Make room on the node, or let the scheduler choose one", action),
+                let bypass = "A pod with nodeName set passes the scheduler by, and so does not wait for room";
+                match self.is_pinned() {
+                    true => cause
+                        .detail([bypass.to_owned()])
+                        .advise("Make room on the node, or let the scheduler choose one", self.unpinned()),
+                    false => cause,
                 }
             }
         };
@@ -139,10 +182,12 @@ impl Patient<'_> {
             return Trouble::new(
                 "not ready",
                 Cause::new(&self.family, "ReadinessGate", message)
-                    .at(super::owner::field(&self.family, "spec.readinessGates")),
+                    .at(owner::field(&self.family, "spec.readinessGates")),
             );
         }
-        let since = self.object.meta.creation_timestamp;
+        // A pod that has been ready before, or has waited for a node, has not been at it since its creation.
+        let changed = self.object.view::<PodState>().ready_changed;
+        let since = changed.max(self.object.meta.creation_timestamp);
         let is_running = |it: &&Value| !it["state"]["running"].is_null() && !it["ready"].is_true();
         let state = match status["initContainerStatuses"].items().iter().find(is_running) {
             Some(init) if is_pending => format!("has waited for its init container {} to end", init["name"].text()),
@@ -155,7 +200,7 @@ impl Patient<'_> {
             message,
             stage.has_lasted(since, PATIENCE_SECONDS.saturating_add(self.allowed_delay())),
         );
-        let logs = super::action::Action::command(stage.kubectl_on("logs", &self.object.key, &["--all-containers"]));
+        let logs = Action::command(stage.kubectl_on("logs", &self.object.key, &["--all-containers"]));
         let lead: Lead = cause.advise("See what its containers say", logs).into();
         Trouble::new(if is_pending { "starting" } else { "not ready" }, lead)
     }

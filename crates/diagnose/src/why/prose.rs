@@ -36,6 +36,11 @@ pub fn capitalized(text: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
+pub fn uncapitalized(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect()
+}
+
 /// Someone else's message, on one line and of a bearable length.
 pub fn quoted(text: &str) -> String {
     let text = Vec::from_iter(text.split_whitespace()).join(" ");

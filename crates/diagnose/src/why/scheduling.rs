@@ -1,38 +1,38 @@
 //! Why a pod has no node.
 
+mod deadlock;
 mod growth;
 mod headline;
 mod refusals;
 mod remedies;
+mod selectors;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::{Discriminant, discriminant};
 use std::rc::Rc;
 
 use coracle_fleet::scale_up::Verdict;
 use coracle_model::json::Json;
-use coracle_model::views::{NodeState, PodState};
+use coracle_model::views::{NodeState, PodState, Taint, Toleration, Typed};
 use coracle_model::world::Chance;
-use coracle_model::{Key, Object, Resource, conditions};
+use coracle_model::{Key, Object, Resource, Text, conditions};
 use coracle_scheduler::{ClaimCause, ClaimProblem, Pod, Preemption, Refusal, SharedTemplate, Unschedulable};
 pub use refusals::describe;
 pub use remedies::{Remedies, enlarged, remedies};
-use rustc_hash::FxHashMap;
+pub use selectors::respellings;
 use serde_json::json;
 
 use super::stage::{PATIENCE_SECONDS, Stage};
 use super::trial::Goal;
 use super::trouble::{Cause, Lead, Trouble};
-use super::{autoscaler, claims, owner, prose};
+use super::{autoscaler, claims, nodes, owner, prose};
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
+/// A pod is said to wait for so many broken nodes at most.
+const MOST_BROKEN_NODES: usize = 3;
 
-/// What pods of one template have in common, worked out once.
-#[derive(Default)]
-pub struct Memory {
-    verdicts: Option<Rc<BTreeMap<Key, Verdict>>>,
-    leads: FxHashMap<(SharedTemplate, Option<Discriminant<Verdict>>), Vec<Lead>>,
-}
+/// Pods that are alike in this have no node for the same cause.
+pub type Likeness = (SharedTemplate, Option<Discriminant<Verdict>>);
 
 pub fn examine(stage: &mut Stage, object: &Object) -> Option<Trouble> {
     let pod = stage.placeable(&object.key)?.clone();
@@ -40,21 +40,39 @@ pub fn examine(stage: &mut Stage, object: &Object) -> Option<Trouble> {
     let verdict = verdicts.get(&pod.key);
     // A pod with no controller is its own cause.
     let likeness = pod.controller.as_ref().map(|_| (pod.template().clone(), verdict.map(discriminant)));
-    let known = likeness.as_ref().and_then(|it| stage.scheduling.leads.get(it)).cloned();
-    let leads = known.unwrap_or_else(|| leads(stage, object, &pod, verdict));
-    stage.scheduling.leads.extend(likeness.map(|it| (it, leads.clone())));
+    let known = likeness.as_ref().and_then(|it| stage.memory.unplaced.get(it)).cloned();
+    let leads = known.unwrap_or_else(|| leads_of_any_family(stage, object, &pod, verdict));
+    stage.memory.unplaced.extend(likeness.map(|it| (it, leads.clone())));
     Some(Trouble { symptom: "pending, with no node".to_owned(), leads })
 }
 
+/// Thousands of Jobs that ask for the same wait for one group, which is worked out for the first of them.
+fn leads_of_any_family(stage: &mut Stage, object: &Object, pod: &Pod, verdict: Option<&Verdict>) -> Vec<Lead> {
+    let Some(anonymous) = refusals::anonymous(pod) else { return leads(stage, object, pod, verdict) };
+    let likeness = (anonymous, verdict.map(discriminant));
+    let for_this_pod = |lead: &Lead| match lead {
+        Lead::Cause(cause) => Cause { unplaced: Some(pod.key.clone()), ..Cause::clone(cause) }.into(),
+        Lead::See(_) => lead.clone(),
+    };
+    if let Some(known) = stage.memory.awaiting_groups.get(&likeness) {
+        return known.iter().map(for_this_pod).collect();
+    }
+    let leads = leads(stage, object, pod, verdict);
+    if matches!(leads.first(), Some(Lead::Cause(cause)) if cause.subject.resource == Resource::INSTANCE_GROUPS) {
+        stage.memory.awaiting_groups.insert(likeness, leads.clone());
+    }
+    leads
+}
+
 fn autoscalers_verdicts(stage: &mut Stage) -> Rc<BTreeMap<Key, Verdict>> {
-    if stage.scheduling.verdicts.is_none() {
+    if stage.memory.verdicts.is_none() {
         let waiting = stage.snapshot.list::<PodState>("").filter(|pod| pod.node_name.is_empty() && pod.is_active());
         let waiting =
             waiting.map(|pod| pod.key().clone()).filter(|key| stage.placeable(key).is_some_and(|it| !it.gated));
         let waiting = Vec::from_iter(waiting);
-        stage.scheduling.verdicts = Some(Rc::new(autoscaler::plan(stage, &waiting).unwrap_or_default().verdicts));
+        stage.memory.verdicts = Some(Rc::new(autoscaler::plan(stage, &waiting).unwrap_or_default().verdicts));
     }
-    stage.scheduling.verdicts.clone().unwrap_or_default()
+    stage.memory.verdicts.clone().unwrap_or_default()
 }
 
 fn leads(stage: &mut Stage, object: &Object, pod: &Pod, verdict: Option<&Verdict>) -> Vec<Lead> {
@@ -95,27 +113,19 @@ pub fn refusals_of(stage: &Stage, pod: &Key) -> Vec<String> {
 }
 
 /// The nodes that would take the pod if they were well.
-fn broken_nodes(stage: &mut Stage, pod: &Pod, refusal: &Unschedulable) -> Vec<Key> {
-    let is_symptom =
-        |key: &str| key.starts_with("node.kubernetes.io/") && key != coracle_model::views::Taint::UNSCHEDULABLE;
+fn broken_nodes(stage: &Stage, pod: &Pod, refusal: &Unschedulable) -> Vec<Key> {
+    let is_symptom = |key: &str| key.starts_with("node.kubernetes.io/") && key != Taint::UNSCHEDULABLE;
     let tainted =
         refusal.refusals.iter().filter(|(_, it)| matches!(it, Refusal::Taint(taint) if is_symptom(&taint.key)));
-    let tolerant = pod.with_template(|it| {
-        let symptoms =
-            tainted.clone().filter_map(|(name, _)| stage.placement.host(name)).flat_map(|host| &host.node.taints);
-        let keys =
-            std::collections::BTreeSet::from_iter(symptoms.map(|taint| &taint.key).filter(|key| is_symptom(key)));
-        let tolerate = |key: &coracle_model::Text| coracle_model::views::Toleration {
-            key: key.clone(),
-            operator: "Exists".into(),
-            ..Default::default()
-        };
-        it.tolerations.extend(keys.into_iter().map(tolerate));
-    });
-    let fitting = tainted.filter(|(name, _)| stage.placement.check(&tolerant, name).is_ok());
-    let is_unwell =
-        |name: &str| stage.snapshot.get::<NodeState>("", name).is_some_and(|it| super::nodes::is_unwell(&it));
-    fitting.filter(|(name, _)| is_unwell(name)).map(|(name, _)| Resource::NODES.key("", name.clone())).collect()
+    let tainted = Vec::from_iter(tainted.filter_map(|(name, _)| stage.placement.host(name)).map(|host| &host.node));
+    let symptoms = tainted.iter().flat_map(|node| &node.taints).map(|taint| &taint.key).filter(|key| is_symptom(key));
+    let tolerate = |key: &Text| Toleration { key: key.clone(), operator: "Exists".into(), ..Toleration::default() };
+    let tolerant =
+        pod.with_template(|it| it.tolerations.extend(BTreeSet::from_iter(symptoms).into_iter().map(tolerate)));
+    let is_unwell = |name: &&Text| stage.snapshot.get::<NodeState>("", name).is_some_and(|it| nodes::is_unwell(&it));
+    let mut unwell = tainted.iter().map(|node| &node.name).filter(is_unwell);
+    let fitting = std::iter::from_fn(|| stage.placement.first_fit(&tolerant, &mut unwell));
+    fitting.take(MOST_BROKEN_NODES).map(|name| Resource::NODES.key("", name.clone())).collect()
 }
 
 fn gated(stage: &Stage, pod: &Object) -> Cause {
@@ -123,10 +133,9 @@ fn gated(stage: &Stage, pod: &Object) -> Cause {
     let gates = prose::some_of(manifest["spec"]["schedulingGates"].items().iter().map(|gate| gate["name"].text()));
     let message =
         format!("the scheduler leaves pod {} alone until whoever has set the gate {gates} removes it", pod.name());
-    let ungate =
-        |it: &coracle_model::views::Typed<PodState>| stage.patch(it.key(), json!({"spec": {"schedulingGates": null}}));
+    let ungate = |it: &Typed<PodState>| stage.patch(it.key(), json!({"spec": {"schedulingGates": null}}));
     let gated = stage.family(&family).into_iter().filter(|it| stage.placeable(it.key()).is_some_and(|it| it.gated));
-    let action = gated.map(|it| ungate(&it)).fold(Default::default(), super::action::Action::and);
+    let action = gated.map(|it| ungate(&it)).collect();
     Cause::new(&family, "SchedulingGated", message).at(owner::field(&family, "spec.schedulingGates")).try_fix(
         "Remove the gates by hand",
         action,
@@ -141,8 +150,10 @@ fn not_refused(stage: &Stage, object: &Object, pod: &Pod, node: Option<&str>) ->
     let is_all_seen = stage.sees_claims_of(object) && stage.sees(Resource::PODS, "");
     if let Some(refusal) = refusal {
         let doubt = node.map(|node| match is_all_seen {
-            true => format!("By the default scheduler's rules it fits on {node}: the cluster has just changed, or a plugin or an extender refuses"),
-            false => format!("By what the snapshot has it fits on {node}, so the cause lies in what could not be checked"),
+            true => {
+                format!("By the default rules it fits on {node}: the cluster has just changed, or a plugin refuses")
+            }
+            false => format!("By what was seen it fits on {node}, so the cause lies in what could not be checked"),
         });
         let message = format!("the scheduler says of pod {name}: {}", prose::quoted(refusal["message"].text()));
         return Cause::new(&family, "Unschedulable", message).detail(doubt);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::labels::Vocabulary;
 use super::stage::Stage;
 use super::trial::Goal;
-use super::trouble::{Cause, Lead, Trouble};
+use super::trouble::{Cause, Lead, Proposal, Trouble};
 use super::{prose, workloads};
 
 const NO_ENDPOINTS: &str = "no endpoints";
@@ -96,8 +96,9 @@ fn unmatched(stage: &Stage, key: &Key, wanted: &Labels) -> Vec<Lead> {
     .at("spec.selector");
     for (label, value) in wanted.iter().filter(|(label, value)| !known.values(label).any(|it| it == *value)) {
         let mut fix = |summary: String, selector: Value| {
-            cause.proposals.push(super::trouble::Proposal {
+            cause.proposals.push(Proposal {
                 summary,
+                is_last_resort: false,
                 action: stage.patch(key, json!({"spec": {"selector": selector}})),
                 goal: Some(Goal::Mends(key.clone())),
             });

@@ -1,26 +1,30 @@
 //! A snapshot with the indexes that examiners need, on which changes can be tried and taken back.
 
 mod events;
+mod lookups;
+mod memory;
 mod pods;
+mod quotas;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use coracle_model::selector::Selector;
 use coracle_model::time::{self, Timestamp};
-use coracle_model::views::{PodState, Typed};
+
 use coracle_model::{Key, Object, Resource, Text};
+use coracle_scheduler::Node;
 use coracle_scheduler::storage::PLACEMENT_RESOURCES;
-use coracle_scheduler::{Node, Pod};
 pub use events::Event;
 use events::Events;
+use memory::Memory;
 use pods::Pods;
+use quotas::Quotas;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
+use super::Subject;
 use super::autoscaler::Autoscaler;
-use super::{Subject, nodes, owner, scheduling};
 use crate::{Gap, Group, Snapshot};
 
 /// How long something may be on its way before that is a problem in itself.
@@ -34,8 +38,8 @@ pub struct Stage {
     pub groups: Vec<Group>,
     pub autoscaler: Option<Autoscaler>,
     pub effort_left: usize,
-    pub scheduling: scheduling::Memory,
-    pub scale_down: Option<nodes::Keepers>,
+    pub memory: Memory,
+    quotas: Quotas,
     pods: Pods,
     /// By the owner's UID, and without pods.
     dependents: FxHashMap<Text, Vec<Key>>,
@@ -63,8 +67,8 @@ impl Stage {
             snapshot,
             placement: coracle_scheduler::Snapshot::default(),
             effort_left: 0,
-            scheduling: scheduling::Memory::default(),
-            scale_down: None,
+            memory: Memory::default(),
+            quotas: Quotas::default(),
             pods: Pods::default(),
             replaced: Vec::new(),
             trials: 0,
@@ -109,6 +113,16 @@ impl Stage {
         Some(key)
     }
 
+    /// [`Self::put`], unless a quota has no room for it.
+    pub fn admit(&mut self, resource: Resource, manifest: &Value) -> Option<Key> {
+        let key = self.put(resource, manifest)?;
+        if self.quotas.refuse(&self.snapshot, self.snapshot.object(&key)?) {
+            self.delete(&key);
+            return None;
+        }
+        Some(key)
+    }
+
     pub fn delete(&mut self, key: &Key) {
         self.change(key, None);
     }
@@ -121,6 +135,7 @@ impl Stage {
 
     fn set(&mut self, key: &Key, object: Option<Arc<Object>>) -> Option<Arc<Object>> {
         self.mirror(key, object.as_ref());
+        self.quotas.replace(&self.snapshot, self.snapshot.object(key), object.as_ref());
         match object {
             Some(object) => self.snapshot.insert(object),
             None => self.snapshot.remove(key),
@@ -221,60 +236,5 @@ impl Stage {
     pub fn events_about(&self, object: &Object) -> impl Iterator<Item = &Event> + use<'_> {
         self.sees(Resource::EVENTS, object.namespace());
         self.events.about(object).filter(|_| !self.is_trial())
-    }
-
-    /// A pod as the scheduler has it, without the claims that the snapshot says too little about.
-    pub fn placeable(&self, pod: &Key) -> Option<&Pod> {
-        self.pods.placeable(pod)
-    }
-
-    /// Whether [`Self::placeable`] has all its claims.
-    pub fn sees_claims_of(&self, pod: &Object) -> bool {
-        let unseen = pods::unseen_storage(&self.snapshot, &Pod::from_object(pod));
-        unseen.iter().for_each(|(_, gap)| _ = self.gaps.borrow_mut().insert(gap.clone()));
-        unseen.is_empty()
-    }
-
-    pub fn family_of(&self, pod: &Key) -> Key {
-        self.snapshot.object(pod).map_or_else(|| pod.clone(), |pod| owner::family_of(&self.snapshot, pod))
-    }
-
-    pub fn family(&self, owner: &Key) -> Vec<Typed<PodState>> {
-        self.states(self.pods.family(owner))
-    }
-
-    pub fn family_has(&self, owner: &Key, is_it: impl Fn(&Typed<PodState>) -> bool) -> bool {
-        self.pods.family(owner).filter_map(|key| self.snapshot.object(key)).any(|pod| is_it(&Typed::new(pod.clone())))
-    }
-
-    /// One pod of each family that has this kind of owner.
-    pub fn one_of_each(&self, owners: Resource) -> Vec<Typed<PodState>> {
-        self.states(self.pods.one_of_each(owners))
-    }
-
-    pub fn users_of(&self, claim: &Key) -> Vec<Typed<PodState>> {
-        self.states(self.pods.users_of(claim))
-    }
-
-    /// Finished pods are left out.
-    pub fn pods_on(&self, node: &str) -> Vec<Typed<PodState>> {
-        let mut keys =
-            Vec::from_iter(self.placement.host(node).into_iter().flat_map(|host| &host.pods).map(|pod| &pod.key));
-        keys.sort();
-        self.states(keys.into_iter())
-    }
-
-    pub fn selected(&self, namespace: &Text, selector: &Selector) -> Vec<Typed<PodState>> {
-        let matches = |pod: &&Arc<Object>| selector.matches(&pod.meta.labels);
-        match self.pods.narrowed_by(namespace, selector) {
-            Some(keys) => {
-                keys.filter_map(|key| self.snapshot.object(key)).filter(matches).cloned().map(Typed::new).collect()
-            }
-            None => self.snapshot.objects(Resource::PODS, namespace).filter(matches).cloned().map(Typed::new).collect(),
-        }
-    }
-
-    fn states<'a>(&self, keys: impl Iterator<Item = &'a Key>) -> Vec<Typed<PodState>> {
-        keys.filter_map(|key| self.snapshot.object(key)).cloned().map(Typed::new).collect()
     }
 }

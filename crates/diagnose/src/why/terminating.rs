@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use coracle_model::json::Json;
 use coracle_model::views::{NodeState, PodState};
-use coracle_model::{Key, Object, Resource};
+use coracle_model::{Key, Object, Resource, time};
 use coracle_scheduler::storage::Volume;
 use serde_json::json;
 
 use super::action::Action;
-use super::prose;
 use super::stage::Stage;
 use super::trial::Goal;
 use super::trouble::{Cause, Lead, Trouble};
+use super::{owner, prose, services};
 
 /// How long after its grace period the cluster's own controllers may take.
 const SLACK_SECONDS: i64 = 60;
@@ -55,10 +55,9 @@ fn lingering_pod(stage: &Stage, pod: &Object) -> Option<Lead> {
             "CannotStop",
             format!("node {node} cannot stop pod {}: {}", pod.name(), prose::quoted(&event.message)),
         ),
-        (_, Some(deadline)) if deadline > stage.snapshot.taken => Cause::passing(
-            &pod.key,
-            format!("{} has until {} to stop", stage.name(&pod.key), coracle_model::time::format(deadline)),
-        ),
+        (_, Some(deadline)) if deadline > stage.snapshot.taken => {
+            Cause::passing(&pod.key, format!("{} has until {} to stop", stage.name(&pod.key), time::format(deadline)))
+        }
         _ => waiting(stage, pod, &format!(" on node {node}")),
     };
     Some(cause.advise("Forget the pod, though its containers may run on", force).into())
@@ -90,7 +89,7 @@ fn behind(stage: &Stage, object: &Arc<Object>, finalizer: &str) -> Vec<Lead> {
             let sets_pods = object
                 .meta
                 .controller()
-                .map(|it| stage.family(&super::owner::key_of(&stage.snapshot, &key.namespace, it)))
+                .map(|it| stage.family(&owner::key_of(&stage.snapshot, &key.namespace, it)))
                 .unwrap_or_default();
             let sets_pods =
                 sets_pods.into_iter().filter(|pod| pod.meta().is_terminating()).map(|pod| pod.key().clone().into());
@@ -117,9 +116,11 @@ fn behind(stage: &Stage, object: &Arc<Object>, finalizer: &str) -> Vec<Lead> {
         _ => {
             let domain = finalizer.split('/').next().unwrap_or_default();
             let message = format!(
-                "{name} waits for the finalizer {finalizer}, which only the controller for {domain} lifts: it does not run, or its clean-up fails"
+                "{name} waits for the finalizer {finalizer}, which only the controller for {domain} lifts: \
+                 it does not run, or its clean-up fails"
             );
             let cause = Cause::new(key, "Finalizer", message).at(format!("metadata.finalizers[{finalizer}]"));
+            let cause = Cause { is_shared: true, ..cause };
             vec![
                 cause
                     .advise(
@@ -151,7 +152,7 @@ fn claim_users(stage: &Stage, claim: &Key) -> Vec<Lead> {
             stage.name(claim),
             prose::some_of(staying.iter().map(|pod| pod.name()))
         );
-        let removal = staying.iter().map(|pod| stage.remove(pod.key())).fold(Action::default(), Action::and);
+        let removal = staying.iter().map(|pod| stage.remove(pod.key())).collect();
         leads.push(
             Cause::new(claim, "ClaimInUse", message)
                 .at("metadata.finalizers")
@@ -170,7 +171,7 @@ fn contents(stage: &Stage, namespace: &Object) -> Vec<Lead> {
         Vec::from_iter(manifest["status"]["conditions"].items().iter().filter(|it| it["status"] == "True"));
     if complaints.iter().any(|it| it["type"] == "NamespaceDeletionDiscoveryFailure") {
         let apis = stage.snapshot.objects(Resource::API_SERVICES, "");
-        leads.extend(see(apis.filter(|api| super::services::examine_api(stage, api).is_some())));
+        leads.extend(see(apis.filter(|api| services::examine_api(stage, api).is_some())));
     }
     if leads.is_empty() && !complaints.is_empty() {
         let cause =

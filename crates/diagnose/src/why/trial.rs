@@ -1,5 +1,6 @@
 //! Tries proposals on a copy, and keeps those that achieve what they are for.
 
+mod pace;
 mod rollout;
 mod seating;
 
@@ -8,15 +9,15 @@ use std::collections::BTreeMap;
 use coracle_api::Patch;
 use coracle_model::json::Json;
 use coracle_model::{Key, Resource, Text, schema};
-pub use rollout::Pace;
+pub use pace::Pace;
 pub use seating::{respawn, seat};
 use serde_json::{Value, json};
 
-use super::action::Edit;
+use super::action::{Edit, shell};
 use super::scheduling::Remedies;
 use super::stage::Stage;
 use super::trouble::{Cause, Lead, Outlook, Proposal, UNEXPLAINED};
-use super::{Fix, autoscaler, nodes, scheduling};
+use super::{Fix, autoscaler, examine, nodes, prose, scheduling};
 
 const MOST_CHECKED_FIXES: usize = 5;
 /// How many changes are combined at most, where none works alone.
@@ -24,7 +25,7 @@ const MOST_COMBINED: usize = 3;
 
 #[derive(Clone)]
 pub enum Goal {
-    /// These pods and all their siblings have nodes, and their rollouts end.
+    /// These pods and all their siblings, or the pods of these workloads, have nodes, and their rollouts end.
     Runs(Vec<Key>),
     /// No pod under the budget holds up a drain of the node.
     Drains { node: Text, budget: Key },
@@ -32,6 +33,8 @@ pub enum Goal {
     Frees { node: Text, family: Key },
     /// Nothing more is amiss with this object.
     Mends(Key),
+    /// This object has no more cause of this reason, not even one that may be meant.
+    Clears(Key, &'static str),
 }
 
 /// What the edits so far ask of each family's controller.
@@ -57,6 +60,7 @@ pub fn fixes(stage: &mut Stage, cause: &Cause, unplaced: &[Key]) -> Vec<Fix> {
     let mut advice = Vec::new();
     for proposal in cause.proposals.iter().chain(&others) {
         match &proposal.goal {
+            _ if proposal.is_last_resort && !(checked.is_empty() && advice.is_empty()) => {}
             Some(_) if checked.len() >= MOST_CHECKED_FIXES => {}
             Some(goal) if stage.effort_left > 0 => {
                 checked.extend(works(stage, proposal, goal).then(|| proposal.clone()))
@@ -72,7 +76,7 @@ pub fn fixes(stage: &mut Stage, cause: &Cause, unplaced: &[Key]) -> Vec<Fix> {
     let fix = |checked| move |it: Proposal| Fix { summary: it.summary, checked, commands: it.action.commands };
     let mut fixes = Vec::from_iter(checked.into_iter().map(fix(is_sure)).chain(advice.into_iter().map(fix(false))));
     if !can_try && let Some(pod) = unplaced.first() {
-        let command = super::action::shell(["coracle", "why", &format!("pod/{}", pod.name), "-n", &pod.namespace]);
+        let command = shell(["coracle", "why", &format!("pod/{}", pod.name), "-n", &pod.namespace]);
         let summary = "There were too many causes to try fixes for all. Ask about this one alone".to_owned();
         fixes.push(Fix { summary, checked: false, commands: vec![command] });
     }
@@ -99,8 +103,8 @@ fn combination(stage: &mut Stage, pod: &Key, proposals: &[Proposal], made: &Orde
             let Remedies { corrections, others } = scheduling::remedies(stage, std::slice::from_ref(pod));
             let next = Vec::from_iter(corrections.into_iter().chain(others).filter(|it| it.summary != first.summary));
             let rest = combination(stage, pod, &next, &orders, depth - 1)?;
-            let summary = format!("{}. {}", first.summary, rest.summary);
-            Some(Proposal { summary, action: first.action.clone().and(rest.action), goal: rest.goal })
+            let summary = format!("{}, and {}", first.summary, prose::uncapitalized(&rest.summary));
+            Some(Proposal { summary, action: first.action.clone().and(rest.action), ..rest })
         })
     })
 }
@@ -116,11 +120,14 @@ fn is_met(stage: &mut Stage, goal: &Goal, orders: &Orders) -> bool {
             converge(stage, families)
         }
         Goal::Drains { node, budget } => {
-            nodes::cordon(stage, node);
-            converge(stage, ordered) && nodes::drain(stage, node).held.iter().all(|(_, holder)| holder != budget)
+            nodes::drain::cordon(stage, node);
+            converge(stage, ordered) && !nodes::drain::is_held_by(stage, node, budget)
         }
         Goal::Frees { node, family } => converge(stage, ordered) && nodes::is_freed(stage, node, family),
-        Goal::Mends(key) => super::examine(stage, key).is_none_or(|trouble| {
+        Goal::Clears(key, reason) => examine::object(stage, key).is_none_or(|trouble| {
+            !trouble.leads.iter().any(|lead| matches!(lead, Lead::Cause(cause) if cause.reason == *reason))
+        }),
+        Goal::Mends(key) => examine::object(stage, key).is_none_or(|trouble| {
             let is_mild = |cause: &Cause| cause.outlook != Outlook::Stuck || cause.reason == UNEXPLAINED;
             trouble.leads.iter().all(|lead| matches!(lead, Lead::Cause(cause) if is_mild(cause)))
         }),
@@ -134,6 +141,7 @@ impl Orders {
             match edit {
                 Edit::Patch(key, patch) => patch_object(stage, key, patch)?,
                 Edit::Delete(key) => stage.delete(key),
+                Edit::Create(resource, manifest) => drop(stage.admit(*resource, manifest)?),
                 Edit::Group(group) => autoscaler::reshape(stage, group),
                 Edit::Scale(family, replicas) => {
                     // The snapshot may know the family by its pods alone.

@@ -11,6 +11,7 @@ use super::trial::Goal;
 pub const UNEXPLAINED: &str = "Unexplained";
 const UNDER_WAY: &str = "UnderWay";
 
+#[derive(Clone)]
 pub struct Trouble {
     /// What someone who looks at the object sees, such as `2 of 3 ready`.
     pub symptom: String,
@@ -24,6 +25,7 @@ pub enum Lead {
     See(Key),
 }
 
+#[derive(Clone)]
 pub struct Cause {
     /// The object at the root, which need not exist.
     pub subject: Key,
@@ -35,7 +37,12 @@ pub struct Cause {
     pub proposals: Vec<Proposal>,
     /// A pod that fits nowhere. Changes that could place it are costly to think of, so that is done last.
     pub unplaced: Option<Key>,
+    /// It is one cause with all of the same reason and field, whatever their subjects.
+    pub is_shared: bool,
 }
+
+/// Causes with the same identity are one.
+pub type Identity = (Option<Key>, &'static str, String, Outlook);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Outlook {
@@ -52,6 +59,8 @@ pub struct Proposal {
     pub action: Action,
     /// What it must achieve on a copy. Without one it is mere advice.
     pub goal: Option<Goal>,
+    /// It is of use only if none before it works.
+    pub is_last_resort: bool,
 }
 
 impl Trouble {
@@ -83,6 +92,7 @@ impl Cause {
             outlook: Outlook::Stuck,
             proposals: Vec::new(),
             unplaced: None,
+            is_shared: false,
         }
     }
 
@@ -102,6 +112,11 @@ impl Cause {
         Self { outlook: Outlook::Deliberate, ..self }
     }
 
+    /// It should end by itself, unless it `is_overdue`.
+    pub fn passing_unless(self, is_overdue: bool) -> Self {
+        if is_overdue { self } else { Self { outlook: Outlook::Passing, ..self } }
+    }
+
     pub fn at(self, field: impl Into<String>) -> Self {
         Self { field: field.into(), ..self }
     }
@@ -113,22 +128,23 @@ impl Cause {
 
     /// A change that is shown only if it achieves `goal` on a copy.
     pub fn try_fix(mut self, summary: impl Into<String>, action: Action, goal: Goal) -> Self {
-        self.proposals.push(Proposal { summary: summary.into(), action, goal: Some(goal) });
+        self.proposals.push(Proposal { summary: summary.into(), action, goal: Some(goal), is_last_resort: false });
         self
     }
 
     /// A change that no copy can bear out.
     pub fn advise(mut self, summary: impl Into<String>, action: Action) -> Self {
-        self.proposals.push(Proposal { summary: summary.into(), action, goal: None });
+        self.proposals.push(Proposal { summary: summary.into(), action, goal: None, is_last_resort: false });
         self
     }
 
-    /// Causes with the same identity are one.
-    pub fn identity(&self) -> (Key, &'static str, String, Outlook) {
-        (self.subject.clone(), self.reason, self.field.clone(), self.outlook)
+    /// Keeps the change that was last added for when no other works.
+    pub fn last_resort(mut self) -> Self {
+        self.proposals.last_mut().into_iter().for_each(|it| it.is_last_resort = true);
+        self
     }
 
-    pub fn is(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
+    pub fn identity(&self) -> Identity {
+        ((!self.is_shared).then(|| self.subject.clone()), self.reason, self.field.clone(), self.outlook)
     }
 }

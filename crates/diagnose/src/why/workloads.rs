@@ -2,16 +2,17 @@
 
 mod admission;
 pub mod batch;
+mod holds;
 
 use coracle_model::json::Json;
-use coracle_model::views::{PodState, Typed};
-use coracle_model::{Key, Labels, Object, Resource, conditions};
-use serde_json::{Value, json};
+use coracle_model::views::{Phase, PodState, Typed};
+use coracle_model::{Key, Object, Resource, Text, conditions};
+pub use holds::outdated;
+use serde_json::Value;
 
-use super::action::Action;
-use super::prose;
 use super::stage::{PATIENCE_SECONDS, Stage};
-use super::trouble::{Cause, Lead, Trouble};
+use super::trouble::{Cause, Lead, Trouble, UNEXPLAINED};
+use super::{owner, prose};
 
 /// The kinds that keep pods of `spec.template` running.
 pub const REPLICATED: [Resource; 5] = [
@@ -22,10 +23,29 @@ pub const REPLICATED: [Resource; 5] = [
     Resource::DAEMON_SETS,
 ];
 
+pub fn is_scalable(family: &Key) -> bool {
+    family.resource != Resource::DAEMON_SETS && REPLICATED.contains(&family.resource)
+}
+
+/// A count as the API would have it.
+fn count(number: i64) -> i64 {
+    number.clamp(0, i32::MAX.into())
+}
+
+/// The node of a DaemonSet's pod, which its affinity names before it is bound.
+pub fn daemon_node(pod: &Typed<PodState>) -> Text {
+    const NAMED: &str = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution\
+        /nodeSelectorTerms/0/matchFields/0/values/0";
+    match pod.node_name.is_empty() {
+        true => pod.object.to_value().pointer(NAMED).map_or("", Json::text).into(),
+        false => pod.node_name.clone(),
+    }
+}
+
 /// What its spec asks for, or else how many it has.
 pub fn replicas_of(stage: &Stage, family: &Key) -> i64 {
     let stated = stage.manifest(family)["spec"]["replicas"].as_i64().filter(|_| REPLICATED.contains(&family.resource));
-    stated.unwrap_or_else(|| {
+    stated.map(count).unwrap_or_else(|| {
         let pods = Vec::from_iter(stage.family(family).into_iter().filter(Typed::is_active));
         let newest = newest_pod(stage, &pods).map(|pod| pod.meta().controller());
         let new = pods.iter().filter(|pod| Some(pod.meta().controller()) == newest).count();
@@ -76,6 +96,7 @@ impl Counts {
                 status["updatedReplicas"].int(),
             ],
         };
+        let [wanted, present, ready, updated] = [wanted, present, ready, updated].map(count);
         let rolls = ![Resource::REPLICA_SETS, Resource::REPLICATION_CONTROLLERS].contains(&resource);
         Self { wanted, present, ready, updated: if rolls { updated } else { present } }
     }
@@ -92,21 +113,19 @@ pub fn examine(stage: &Stage, object: &Object) -> Option<Trouble> {
     let mut leads = Vec::from_iter(unready(&pods));
     if counts.are_met() && is_observed {
         let is_nowhere = key.resource == Resource::DAEMON_SETS && counts.wanted == 0;
-        leads.extend(is_nowhere.then(|| nowhere(stage, object, &workload).into()));
+        leads.extend(is_nowhere.then(|| holds::nowhere(stage, object, &workload)).flatten().map(Lead::from));
         return (!leads.is_empty())
             .then(|| Trouble { symptom: format!("{} of {} ready", counts.ready, counts.wanted), leads });
     }
     stage.sees(Resource::PODS, &key.namespace);
-    leads.extend(held_back(stage, object, &workload, &counts, &pods).map(Lead::from));
+    leads.extend(holds::held_back(stage, object, &workload, &counts).map(Lead::from));
     let newest = newest_set(stage, object).map_or(object, |set| set);
     let lacks_pods = pods.iter().filter(|pod| pod.is_active()).count() < counts.wanted.try_into().unwrap_or(0)
         || counts.updated < counts.wanted;
     leads.extend(admission::refusal(stage, key, newest).filter(|_| lacks_pods).map(Lead::from));
     if pods.iter().all(|pod| !pod.is_active() || pod.ready) && leads.iter().all(|lead| matches!(lead, Lead::See(_))) {
-        let refused = pods
-            .iter()
-            .filter(|pod| pod.phase == coracle_model::views::Phase::Failed)
-            .max_by_key(|pod| pod.meta().creation_timestamp);
+        let refused =
+            pods.iter().filter(|pod| pod.phase == Phase::Failed).max_by_key(|pod| pod.meta().creation_timestamp);
         leads.push(
             refused
                 .filter(|_| counts.ready < counts.wanted)
@@ -122,83 +141,17 @@ fn pods_of(stage: &Stage, workload: &Object) -> Vec<Typed<PodState>> {
     let Some(owner) = workload.meta.controller().filter(|_| workload.key.resource == Resource::REPLICA_SETS) else {
         return stage.family(&workload.key);
     };
-    let mut pods = stage.family(&super::owner::key_of(&stage.snapshot, workload.namespace(), owner));
+    let mut pods = stage.family(&owner::key_of(&stage.snapshot, workload.namespace(), owner));
     pods.retain(|pod| pod.meta().controller().is_some_and(|it| it.uid == workload.meta.uid));
     pods
 }
 
-fn newest_set<'a>(stage: &'a Stage, deployment: &Object) -> Option<&'a Object> {
+pub fn newest_set<'a>(stage: &'a Stage, deployment: &Object) -> Option<&'a Object> {
     let sets = stage.dependents(deployment).filter(|it| it.key.resource == Resource::REPLICA_SETS);
     let revision = |set: &Object| {
         set.to_value()["metadata"]["annotations"]["deployment.kubernetes.io/revision"].text().parse::<i64>().ok()
     };
     sets.map(|set| &**set).max_by_key(|set| revision(set))
-}
-
-/// What in the workload's own spec keeps its pods from being replaced.
-fn held_back(
-    stage: &Stage,
-    object: &Object,
-    workload: &Value,
-    counts: &Counts,
-    pods: &[Typed<PodState>],
-) -> Option<Cause> {
-    let (key, spec, name) = (&object.key, &workload["spec"], stage.name(&object.key));
-    let (strategy, left) = (&spec["updateStrategy"], prose::count(counts.wanted - counts.updated, "pod"));
-    let partition = strategy["rollingUpdate"]["partition"].int();
-    let revision = workload["status"]["updateRevision"].text();
-    let is_outdated = |pod: &&Typed<PodState>| pod.meta().labels.get(Labels::REVISION).is_some_and(|it| it != revision);
-    let broken = pods.iter().filter(|pod| pod.is_active() && !pod.ready && !revision.is_empty()).find(is_outdated);
-    if counts.updated >= counts.wanted {
-        None
-    } else if spec["paused"].is_true() {
-        let cause =
-            Cause::new(key, "Paused", format!("{name} is paused, with {left} still to be made")).at("spec.paused");
-        Some(cause.advise("Resume it", Action::command(stage.kubectl_on("rollout resume", key, &[]))))
-    } else if strategy["type"] == "OnDelete" && counts.updated < counts.present {
-        let message =
-            format!("{name} replaces a pod only when someone deletes it, and has {left} of an older revision");
-        let rolling = stage.patch(key, json!({"spec": {"updateStrategy": {"type": "RollingUpdate"}}}));
-        Some(
-            Cause::new(key, "OnDelete", message)
-                .at("spec.updateStrategy.type")
-                .deliberate()
-                .advise("Delete the old pods, or have them rolled", rolling),
-        )
-    } else if partition > 0 && counts.updated >= counts.wanted - partition && counts.updated < counts.present {
-        let message = format!("{name} leaves the pods below ordinal {partition} at their older revision");
-        let lowered = stage.patch(key, json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 0}}}}));
-        Some(
-            Cause::new(key, "Partitioned", message)
-                .at("spec.updateStrategy.rollingUpdate.partition")
-                .deliberate()
-                .advise("Update them too", lowered),
-        )
-    } else {
-        let pod = broken.filter(|_| spec["podManagementPolicy"] != "Parallel")?;
-        let message = format!(
-            "{name} has a newer template, but updates no pod while {}, of an older revision, is not ready",
-            pod.name()
-        );
-        Some(
-            Cause::new(key, "StuckOnOldRevision", message)
-                .advise("Delete that pod, which comes back with the new template", stage.remove(pod.key())),
-        )
-    }
-}
-
-fn nowhere(stage: &Stage, set: &Object, workload: &Value) -> Cause {
-    let pod = coracle_scheduler::Pod::from_template(set.namespace(), set.name(), &workload["spec"]["template"]).ok();
-    let refusals = pod.iter().flat_map(|pod| {
-        stage.placement.hosts().filter_map(move |host| {
-            Some(super::scheduling::describe(pod, &host.node, &stage.placement.check(pod, &host.node.name).err()?))
-        })
-    });
-    let reasons = std::collections::BTreeSet::from_iter(refusals);
-    Cause::new(&set.key, "NoEligibleNode", format!("no node is one for {}", stage.name(&set.key)))
-        .at("spec.template.spec")
-        .detail(reasons.into_iter().take(5))
-        .deliberate()
 }
 
 fn waiting(stage: &Stage, object: &Object, workload: &Value, is_observed: bool) -> Cause {
@@ -211,11 +164,7 @@ fn waiting(stage: &Stage, object: &Object, workload: &Value, is_observed: bool) 
     let progress = conditions::find(&workload["status"], "Progressing").filter(|it| it["status"] == "False");
     let is_blind = !stage.sees(Resource::PODS, object.namespace());
     match is_blind {
-        true => Cause::new(
-            &object.key,
-            super::trouble::UNEXPLAINED,
-            format!("{name} lacks ready pods, and its pods were not seen"),
-        ),
+        true => Cause::new(&object.key, UNEXPLAINED, format!("{name} lacks ready pods, and its pods were not seen")),
         false => Cause::waiting(&object.key, format!("{name} is rolling out"), progress.is_some()),
     }
     .detail(progress.map(|it| prose::quoted(it["message"].text())))

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use coracle_model::fleet::{AutoscalerSettings, Backoff, Cluster};
 use coracle_model::json::Json;
-use coracle_model::views::PodState;
+use coracle_model::views::{PodState, Typed};
 use coracle_model::{Resource, Text, yaml};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Autoscaler;
+use crate::why::prose;
 use crate::{Group, Origin, Snapshot};
 
 const PROGRAM: &str = "cluster-autoscaler";
@@ -28,14 +29,14 @@ struct Listed {
 
 impl Autoscaler {
     /// What it tells of `groups` is added to them.
-    pub fn shown_by(snapshot: &Snapshot, groups: &mut [Group]) -> Option<Self> {
+    pub fn shown_by(snapshot: &Snapshot, groups: &mut Vec<Group>) -> Option<Self> {
         if groups.iter().any(|group| group.origin == Origin::Coracle) {
             let cluster = snapshot.list::<Cluster>("").next();
             let settings = cluster.map(|it| it.spec.cluster_autoscaler.clone()).unwrap_or_default();
             let own = groups.iter().filter(|it| it.origin == Origin::Coracle).map(|it| it.name.clone());
             return settings.enabled.then(|| Self { settings, managed: Some(own.collect()), is_built_in: true });
         }
-        let is_candidate = |pod: &coracle_model::views::Typed<PodState>| pod.name().contains("autoscaler") && pod.ready;
+        let is_candidate = |pod: &Typed<PodState>| pod.name().contains("autoscaler") && pod.ready;
         let flags = snapshot.list::<PodState>("").filter(is_candidate).find_map(|pod| flags_of(&pod.object.to_value()));
         let status = snapshot.objects(Resource::CONFIG_MAPS, "").find(|map| map.name() == "cluster-autoscaler-status");
         if flags.is_none() && status.is_none() {
@@ -53,7 +54,10 @@ impl Autoscaler {
         if snapshot.minor_version.is_none_or(|minor| minor < SYSTEM_POD_TIMEOUT_SINCE) {
             settings.blocking_system_pod_disruption_timeout = A_CENTURY;
         }
-        let managed = Some(adopt(groups, &listed)).filter(|names| !names.is_empty());
+        let mut managed = Some(adopt(groups, &listed)).filter(|names| !names.is_empty());
+        let empty = Vec::from_iter(listed.iter().filter_map(|entry| empty_group(groups, entry)));
+        managed.iter_mut().for_each(|names| names.extend(empty.iter().map(|group| group.name.clone())));
+        groups.extend(empty);
         Some(Self { settings, managed, is_built_in: false })
     }
 }
@@ -79,9 +83,7 @@ fn settings_of(flags: &[(String, String)]) -> AutoscalerSettings {
     for (flag, text) in flags {
         let words = flag.replace("daemonsets", "daemon-sets");
         let mut words = words.split('-');
-        let name = String::from_iter(
-            words.next().map(str::to_owned).into_iter().chain(words.map(crate::why::prose::capitalized)),
-        );
+        let name = String::from_iter(words.next().map(str::to_owned).into_iter().chain(words.map(prose::capitalized)));
         let mut forms = serde_json::from_str(text).into_iter().chain([json!(text)]);
         stated.set(&name, forms.find(|value| AutoscalerSettings::deserialize(&json!({&name: value})).is_ok()));
     }
@@ -118,6 +120,18 @@ fn listed_in_status(text: &str) -> Vec<Listed> {
         })
     });
     from_yaml.chain(from_text).collect()
+}
+
+/// A group at zero has no node by whose labels it could be known.
+fn empty_group(known: &[Group], entry: &Listed) -> Option<Group> {
+    let is_known = known.iter().any(|group| entry.name.contains(group.name.as_str()));
+    (!is_known && entry.target.unwrap_or(entry.bounds.0) == 0).then(|| Group {
+        name: entry.name.as_str().into(),
+        origin: Origin::Label(PROGRAM),
+        bounds: Some(entry.bounds),
+        target: Some(0),
+        ..Group::default()
+    })
 }
 
 /// A cloud's name for a group has the group's own name in it. One pool may be several groups there, one for each zone.

@@ -1,6 +1,7 @@
 //! The node that a group would add.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use coracle_model::fleet::{self, InstanceSpec, MachineType};
@@ -67,6 +68,13 @@ impl Template {
         Some(Self { model, zones })
     }
 
+    /// Counts one more node in the zone where a group would put it.
+    pub fn fill_emptiest_zone(&mut self) -> Option<Text> {
+        let (zone, nodes) = self.zones.iter_mut().min_by_key(|(_, nodes)| *nodes)?;
+        *nodes += 1;
+        Some(zone.clone())
+    }
+
     pub fn node(&self, name: &str, zone: &Text) -> Node {
         let relabel = |node: &Node, label: &dyn Fn(&str, &str) -> Option<(Text, Text)>| {
             node.labels.iter().filter_map(|(key, value)| label(key, value)).collect::<Labels>()
@@ -104,7 +112,7 @@ impl Template {
 }
 
 /// A new node of each group in each of its zones.
-pub fn templates(stage: &Stage) -> Vec<(Text, Node)> {
+pub fn templates(stage: &Stage) -> Rc<[(Text, Node)]> {
     let of_group = |group: &Group| {
         let template = Template::of(stage, group)?;
         let node = |(zone, _): &(Text, usize)| {
@@ -112,7 +120,7 @@ pub fn templates(stage: &Stage) -> Vec<(Text, Node)> {
         };
         Some(Vec::from_iter(template.zones.iter().map(node)))
     };
-    stage.groups.iter().filter_map(of_group).flatten().collect()
+    stage.recall(&stage.memory.templates, (), || stage.groups.iter().filter_map(of_group).flatten().collect())
 }
 
 /// A pod of each DaemonSet, no longer tied to its node, with the pod that it is copied from.
@@ -137,7 +145,8 @@ pub fn launch(stage: &mut Stage, group: &Text, template: &Template, zone: &Text)
         (name.to_owned(), json!(format!("{amount}{}", if name == Resources::CPU { "m" } else { "" })))
     };
     let manifest = json!({
-        "apiVersion": "v1", "kind": "Node", "metadata": {"name": node.name, "labels": node.labels}, "spec": {"taints": node.taints},
+        "apiVersion": "v1", "kind": "Node", "metadata": {"name": node.name, "labels": node.labels},
+        "spec": {"taints": node.taints},
         "status": {
             "allocatable": Value::Object(node.allocatable.iter().map(quantity).collect()),
             "conditions": [{"type": "Ready", "status": "True"}],
@@ -153,7 +162,7 @@ pub fn launch(stage: &mut Stage, group: &Text, template: &Template, zone: &Text)
         }
     }
     if let Some(group) = stage.groups.iter_mut().find(|it| it.name == *group) {
-        group.target = Some(super::size_of(group) + 1);
+        group.target = Some(super::size_of(group).saturating_add(1));
         group.nodes.push(node.name);
     }
 }

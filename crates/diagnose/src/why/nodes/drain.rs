@@ -3,22 +3,26 @@
 use std::collections::BTreeMap;
 
 use coracle_fleet::PodDetails;
-use coracle_model::views::{PodState, Typed};
+use coracle_model::json::Json;
+use coracle_model::views::{NodeState, PodState, Typed};
 use coracle_model::{Key, Resource};
 use serde_json::json;
 
-use crate::why::budgets::{self, Standing};
+use crate::why::budgets::{self, Gate, Standing};
 use crate::why::stage::Stage;
 use crate::why::trouble::Lead;
-use crate::why::{prose, trial};
+use crate::why::{prose, scheduling, trial};
+
+/// For so many evicted pods it is worked out why their successors have no node.
+const MOST_EXPLAINED: usize = 20;
 
 #[derive(Default)]
-pub struct Outcome {
-    pub evicted: Vec<Key>,
-    /// Each pod that stays, with each budget that covers it.
-    pub held: Vec<(Key, Key)>,
-    /// Each evicted pod whose successor has no node, with that successor.
-    pub homeless: Vec<(Key, Key)>,
+struct Outcome {
+    evicted: usize,
+    /// Each budget that holds a pod back, with the first such pod.
+    held: BTreeMap<Key, Key>,
+    /// Each evicted pod whose successor has no node, with each node's reason.
+    homeless: BTreeMap<Key, Vec<String>>,
 }
 
 /// In a trial.
@@ -32,78 +36,90 @@ fn workloads_on(stage: &Stage, node: &str) -> Vec<Typed<PodState>> {
     pods
 }
 
-/// In a trial, of a node that is cordoned.
-pub fn drain(stage: &mut Stage, node: &str) -> Outcome {
-    let (mut outcome, mut left) = (Outcome::default(), workloads_on(stage, node));
-    loop {
-        let before = left.len();
-        left.retain(|pod| {
-            if !budgets::holders(stage, pod).is_empty() {
-                return true;
-            }
-            stage.delete(pod.key());
-            outcome.evicted.push(pod.key().clone());
-            let successor = pod
-                .meta()
-                .controller()
-                .and_then(|it| trial::respawn(stage, pod.object.to_value(), it.kind == "StatefulSet"));
-            let homeless = trial::seat(stage, Vec::from_iter(successor));
-            outcome.homeless.extend(homeless.into_iter().map(|successor| (pod.key().clone(), successor)));
-            false
-        });
-        if left.len() == before {
-            let held = |pod: &Typed<PodState>| {
-                Vec::from_iter(budgets::holders(stage, pod).into_iter().map(|budget| (pod.key().clone(), budget)))
-            };
-            outcome.held = left.iter().flat_map(held).collect();
-            return outcome;
+fn rehearse(stage: &mut Stage, node: &str, mut left: Vec<Typed<PodState>>, mut gate: Gate) -> Outcome {
+    let is_down = stage.snapshot.get::<NodeState>("", node).is_some_and(|it| !it.is_ready());
+    let mut outcome = Outcome::default();
+    stage.trying(|stage| {
+        cordon(stage, node);
+        while let Some(next) = left.iter().position(|pod| gate.holders(pod).is_empty()) {
+            let pod = left.remove(next);
+            let is_replaced = outcome.evict(stage, &pod);
+            // What ails a pod on a sound node is taken to ail its successor.
+            gate.count(&pod, is_replaced && (pod.ready || is_down));
         }
+    });
+    Outcome { held: gate.held(&left), ..outcome }
+}
+
+impl Outcome {
+    /// Returns whether a successor has found a node.
+    fn evict(&mut self, stage: &mut Stage, pod: &Typed<PodState>) -> bool {
+        stage.delete(pod.key());
+        self.evicted += 1;
+        let respawn = |kind: &str| trial::respawn(stage, pod.object.to_value(), kind == "StatefulSet");
+        let Some(successor) = pod.meta().controller().map(|it| it.kind.as_str()).and_then(respawn) else {
+            return false;
+        };
+        let Some(homeless) = trial::seat(stage, vec![successor]).pop() else { return true };
+        let refusals = (self.homeless.len() < MOST_EXPLAINED).then(|| scheduling::refusals_of(stage, &homeless));
+        self.homeless.insert(pod.key().clone(), refusals.unwrap_or_default());
+        false
     }
 }
 
-/// What keeps a drain of the node from ending. What else is to be known of it is added to `notes`.
-pub fn blockers(stage: &mut Stage, node: &str, notes: &mut Vec<String>) -> Vec<Lead> {
+/// Whether `budget` would keep a drain of the node from ending.
+pub fn is_held_by(stage: &mut Stage, node: &str, budget: &Key) -> bool {
     let pods = workloads_on(stage, node);
-    let sees = |resource| pods.iter().all(|pod| stage.sees(resource, &pod.key().namespace));
-    let is_seen = stage.sees(Resource::PODS, "") & sees(Resource::DISRUPTION_BUDGETS);
-    let (outcome, strandings) = stage.trying(|stage| {
-        cordon(stage, node);
-        let outcome = drain(stage, node);
-        let stranding =
-            |(pod, successor): &(Key, Key)| (pod.clone(), crate::why::scheduling::refusals_of(stage, successor));
-        let strandings = BTreeMap::from_iter(outcome.homeless.iter().take(20).map(stranding));
-        (outcome, strandings)
-    });
-    let mut leads = Vec::from_iter(
-        stage.pods_on(node).iter().filter(|pod| pod.meta().is_terminating()).map(|pod| Lead::from(pod.key().clone())),
-    );
-    let held = BTreeMap::from_iter(outcome.held.iter().rev().map(|(pod, budget)| (budget, pod)));
-    for (budget, pod) in held {
+    let gate = Gate::of(stage, &pods);
+    rehearse(stage, node, pods, gate).held.contains_key(budget)
+}
+
+/// What keeps a drain of the node from ending.
+pub fn blockers(stage: &mut Stage, node: &str) -> Vec<Lead> {
+    let pods = workloads_on(stage, node);
+    let gate = Gate::of(stage, &pods);
+    let outcome = match gate.may_run_out() {
+        true => rehearse(stage, node, pods, gate),
+        false => Outcome { held: gate.held(&pods), ..Outcome::default() },
+    };
+    let lingering = stage.pods_on(node).into_iter().filter(|pod| pod.meta().is_terminating());
+    let mut leads = Vec::from_iter(lingering.map(|pod| Lead::from(pod.key().clone())));
+    for (budget, pod) in &outcome.held {
         let Some(standing) = Standing::of(stage, budget) else { continue };
-        let stranded = strandings.iter().find(|(evicted, _)| standing.covers(evicted));
-        leads.extend(match stranded.filter(|_| standing.allowed > 0) {
+        let stranded = outcome.homeless.iter().find(|(evicted, _)| standing.covers(evicted));
+        leads.extend(match stranded.filter(|_| standing.allowed() > 0) {
             Some((evicted, refusals)) => vec![standing.no_room(stage, node, evicted, refusals).into()],
-            None => standing.leads(stage, Some(pod)),
+            None => budgets::refusal(stage, budget, pod),
         });
     }
-    if outcome.held.is_empty() {
-        let verdict = if is_seen { "A drain would finish" } else { "Nothing that was seen would hold up a drain" };
-        notes.push(format!("{verdict}: it would evict {}.", prose::count(outcome.evicted.len(), "pod")));
-    }
-    let mut note = |opening: &str, pods: Vec<&Key>| {
-        notes.extend((!pods.is_empty()).then(|| format!("{opening}: {}.", prose::some_of(pods))))
-    };
-    let those = |is_it: fn(&Typed<PodState>) -> bool| pods.iter().filter(|pod| is_it(pod)).map(Typed::key).collect();
-    note("No other node has a place for", outcome.homeless.iter().map(|(pod, _)| pod).collect());
-    note(
-        "`kubectl drain` needs --force for pods that nothing would bring back",
-        those(|pod| pod.meta().controller().is_none()),
-    );
-    note("`kubectl drain` needs --delete-emptydir-data for", those(|pod| has_empty_dir(pod)));
     leads
 }
 
+/// What else is to be known before a drain of the node.
+pub fn notes(stage: &mut Stage, node: &str) -> Vec<String> {
+    let pods = workloads_on(stage, node);
+    let sees_budgets = pods.iter().all(|pod| stage.sees(Resource::DISRUPTION_BUDGETS, &pod.key().namespace));
+    let is_seen = stage.sees(Resource::PODS, "") && sees_budgets;
+    let gate = Gate::of(stage, &pods);
+    let outcome = rehearse(stage, node, pods.clone(), gate);
+    let verdict = if is_seen { "A drain would finish" } else { "Nothing that was seen would hold up a drain" };
+    let ending =
+        outcome.held.is_empty().then(|| format!("{verdict}: it would evict {}.", prose::count(outcome.evicted, "pod")));
+    let those =
+        |is_it: fn(&Typed<PodState>) -> bool| prose::some_of(pods.iter().filter(|it| is_it(it)).map(Typed::key));
+    let lists = [
+        ("No other node has a place for", prose::some_of(outcome.homeless.keys())),
+        ("`kubectl drain` needs --force for pods that nothing would bring back", those(is_bare)),
+        ("`kubectl drain` needs --delete-emptydir-data for", those(has_empty_dir)),
+    ];
+    let lists = lists.into_iter().filter(|(_, pods)| !pods.is_empty());
+    ending.into_iter().chain(lists.map(|(opening, pods)| format!("{opening}: {pods}."))).collect()
+}
+
+fn is_bare(pod: &Typed<PodState>) -> bool {
+    pod.meta().controller().is_none()
+}
+
 fn has_empty_dir(pod: &Typed<PodState>) -> bool {
-    use coracle_model::json::Json;
     pod.object.to_value()["spec"]["volumes"].items().iter().any(|volume| volume["emptyDir"].is_object())
 }

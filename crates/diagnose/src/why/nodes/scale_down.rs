@@ -6,21 +6,18 @@ use std::sync::Arc;
 use coracle_fleet::scale_down::{self, Blocker, Budget, Need, Situation, Standing, Verdict};
 use coracle_fleet::{NodeDetails, PodDetails};
 use coracle_model::fleet::Instance;
-use coracle_model::json::Json;
-use coracle_model::views::{NodeState, PodState, Typed};
-use coracle_model::{Key, Resource, Text};
-use serde_json::{Value, json};
+use coracle_model::views::{NodeState, Typed};
+use coracle_model::{Key, Object, Resource, Text};
 
-use crate::why::action::Action;
+use super::keeping_pod;
+use crate::Group;
 use crate::why::stage::Stage;
 use crate::why::trial::Goal;
 use crate::why::trouble::{Cause, Lead};
-use crate::why::{autoscaler, budgets, owner};
+use crate::why::{autoscaler, budgets};
 
-const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
-const SAFE_VOLUMES_SINCE: u32 = 27;
+
 /// A plan names one blocking pod for each node. So many plans are made to find the others.
 const MOST_ROUNDS: usize = 4;
 
@@ -60,7 +57,7 @@ fn plan(stage: &Stage, is_excused: &dyn Fn(&Key) -> bool) -> BTreeMap<Text, Verd
         details if is_excused(pod) => Arc::new(PodDetails { safe_to_evict: Some(true), ..PodDetails::clone(&details) }),
         details => details,
     };
-    let bounds = |group: &&crate::Group| {
+    let bounds = |group: &&Group| {
         (
             group.name.clone(),
             scale_down::Group {
@@ -70,11 +67,11 @@ fn plan(stage: &Stage, is_excused: &dyn Fn(&Key) -> bool) -> BTreeMap<Text, Verd
             },
         )
     };
-    let budget = |object: &Arc<coracle_model::Object>| {
+    let budget = |object: &Arc<Object>| {
         let known = Budget::from_object(object);
         // No controller has seen what a trial has changed.
         let standing = stage.is_trial().then(|| budgets::Standing::of(stage, &object.key)).flatten();
-        Budget { disruptions_allowed: standing.map_or(known.disruptions_allowed, |it| it.allowed), ..known }
+        Budget { disruptions_allowed: standing.map_or(known.disruptions_allowed, |it| it.allowed()), ..known }
     };
     let situation = Situation {
         now: stage.snapshot.taken,
@@ -113,8 +110,8 @@ impl Keepers {
     }
 
     fn of(stage: &mut Stage) -> &Self {
-        let keepers = stage.scale_down.take().unwrap_or_else(|| Self::find(stage));
-        stage.scale_down.insert(keepers)
+        let keepers = stage.memory.keepers.take().unwrap_or_else(|| Self::find(stage));
+        stage.memory.keepers.insert(keepers)
     }
 }
 
@@ -146,7 +143,8 @@ pub fn blockers(stage: &mut Stage, node: &Text) -> Vec<Lead> {
     let keepers = Keepers::of(stage);
     let is_protected = keepers.verdicts.get(node) == Some(&Verdict::Needed(Need::Annotation));
     let pods = keepers.pods.get(node).cloned().unwrap_or_default();
-    let mut leads = Vec::from_iter(pods.iter().flat_map(|(pod, blocker)| explain(stage, node, pod, blocker)));
+    let mut leads =
+        Vec::from_iter(pods.iter().flat_map(|(pod, blocker)| keeping_pod::leads(stage, node, pod, blocker)));
     if is_protected {
         let key = Resource::NODES.key("", node.clone());
         let cause =
@@ -160,82 +158,4 @@ pub fn blockers(stage: &mut Stage, node: &Text) -> Vec<Lead> {
         );
     }
     leads
-}
-
-fn explain(stage: &Stage, node: &Text, pod: &Key, blocker: &Blocker) -> Vec<Lead> {
-    let family = stage.family_of(pod);
-    stage.sees(Resource::DISRUPTION_BUDGETS, &pod.namespace);
-    let goal = || Goal::Frees { node: node.clone(), family: family.clone() };
-    let cause = |reason, path: &str, deed: String| {
-        Cause::new(
-            &family,
-            reason,
-            format!("the autoscaler keeps node {node}, which is little used, as pod {} {deed}", pod.name),
-        )
-        .at(owner::field(&family, path))
-    };
-    let mark = |cause: Cause, what: &str, name: &str, value: &str| {
-        let is_rolled = [Resource::DEPLOYMENTS, Resource::STATEFUL_SETS].contains(&family.resource);
-        let siblings = stage.family(&family).into_iter().filter(|it: &Typed<PodState>| it.node_name == *node);
-        let at_once = siblings.map(|it| stage.annotate(it.key(), name, value)).fold(Action::default(), Action::and);
-        let for_good = stage.change_template(pod, json!({"metadata": {"annotations": {name: value}}}));
-        match is_rolled {
-            true => cause.try_fix(format!("{what}, in the template"), for_good, goal()).try_fix(
-                format!("{what}, until the pod is replaced"),
-                at_once,
-                goal(),
-            ),
-            false => cause.try_fix(what, at_once, goal()),
-        }
-    };
-    let as_safe = |cause| mark(cause, "Mark the pod as safe to evict", SAFE_TO_EVICT, "true");
-    let cause = match blocker {
-        Blocker::BudgetSpent(budget) | Blocker::TwoBudgets(budget, _) => {
-            return budgets::Standing::of(stage, budget).map(|it| it.leads(stage, Some(pod))).unwrap_or_default();
-        }
-        Blocker::BudgetPromised(_) | Blocker::NoRoom => return Vec::new(),
-        Blocker::LocalStorage(_) => {
-            let spec = stage.manifest(pod).remove("spec");
-            let is_local = |it: &&Value| {
-                it["hostPath"].is_object() || it["emptyDir"].is_object() && it["emptyDir"]["medium"] != "Memory"
-            };
-            let volumes = Vec::from_iter(spec["volumes"].items().iter().filter(is_local));
-            let cause = cause(
-                "LocalStorage",
-                "spec.volumes",
-                format!("has {}", crate::why::prose::some_of(volumes.iter().map(|it| local_volume(&spec, it)))),
-            );
-            let names = Vec::from_iter(volumes.iter().map(|it| it["name"].text())).join(",");
-            match stage.has_version(SAFE_VOLUMES_SINCE) {
-                true => mark(cause, "Say that the data may be lost", SAFE_VOLUMES, &names),
-                false => as_safe(cause),
-            }
-        }
-        Blocker::NotSafeToEvict => as_safe(cause("NotSafeToEvict", "metadata.annotations", blocker.to_string())),
-        Blocker::NoController | Blocker::CustomController(_) => {
-            as_safe(cause("NotReplicated", "metadata.ownerReferences", blocker.to_string()))
-        }
-        Blocker::SystemPod { until } => {
-            let is_for_good = *until > coracle_model::time::after_seconds(stage.snapshot.taken, 365 * 86_400);
-            let cause = as_safe(cause(
-                "SystemPod",
-                "metadata.namespace",
-                "is in kube-system, and has no disruption budget".to_owned(),
-            ));
-            if is_for_good {
-                cause
-            } else {
-                cause.detail([format!("That ends at {}", coracle_model::time::format(*until))]).deliberate()
-            }
-        }
-    };
-    vec![cause.into()]
-}
-
-fn local_volume(spec: &Value, volume: &Value) -> String {
-    let containers = ["initContainers", "containers"].into_iter().flat_map(|list| spec[list].items());
-    let users = containers.filter(|it| it["volumeMounts"].items().iter().any(|mount| mount["name"] == volume["name"]));
-    let users = crate::why::prose::some_of(users.map(|it| it["name"].text()));
-    let kind = if volume["hostPath"].is_object() { "hostPath" } else { "disk-backed emptyDir" };
-    format!("the {kind} {}{}{users}", volume["name"].text(), if users.is_empty() { "" } else { " of container " })
 }

@@ -3,6 +3,7 @@
 use coracle_model::behaviour::Setting;
 use coracle_model::json::Json;
 use coracle_model::time::Timestamp;
+use coracle_model::views::{PodState, Typed};
 use coracle_model::{Quantity, Resource};
 use serde_json::{Value, json};
 
@@ -14,6 +15,7 @@ use crate::why::{owner, prose};
 
 /// A container that has lasted this long is taken to have left its loop.
 const STEADY_SECONDS: i64 = 600;
+const WARM_UP_SECONDS: i64 = 60;
 const PULL_FAILURES: [&str; 5] =
     ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable"];
 /// What a runtime says of a pull, and what that means.
@@ -62,14 +64,18 @@ impl Container<'_> {
         self.spec["name"].text()
     }
 
-    fn cause(&self, reason: &'static str, path: &str, deed: String) -> Cause {
-        let Patient { family, manifest, .. } = self.patient;
-        let field = owner::field(family, &format!("spec.{}[{}]{path}", self.list, self.index));
+    /// The annotations that tell a simulated container how to behave.
+    fn staging(&self) -> impl Iterator<Item = (&String, &Value)> {
         let is_heeded = |key: &str| {
             Setting::of(key).is_some_and(|it| it.is_known() && it.container.is_none_or(|it| it == self.name()))
         };
-        let staged = manifest["metadata"]["annotations"].members().filter(|(key, _)| is_heeded(key));
-        let staged = prose::some_of(staged.map(|(key, value)| format!("{key}={}", value.text())));
+        self.patient.manifest["metadata"]["annotations"].members().filter(move |(key, _)| is_heeded(key))
+    }
+
+    fn cause(&self, reason: &'static str, path: &str, deed: String) -> Cause {
+        let family = &self.patient.family;
+        let field = owner::field(family, &format!("spec.{}[{}]{path}", self.list, self.index));
+        let staged = prose::some_of(self.staging().map(|(key, value)| format!("{key}={}", value.text())));
         let message = format!("container {} of pod {} {deed}", self.name(), self.patient.name());
         Cause::new(family, reason, message)
             .at(field)
@@ -107,7 +113,7 @@ impl Container<'_> {
         let is_looping = !state["running"].is_null()
             && ended.is_some()
             && !self.patient.stage.has_lasted(ended, STEADY_SECONDS)
-            && restarts >= if self.status["ready"].is_true() { SUSPICIOUS_RESTARTS.into() } else { 1 };
+            && restarts >= if self.status["ready"].is_true() { SUSPICIOUS_RESTARTS.into() } else { 2 };
         let has_failed = state["terminated"]["exitCode"].int() != 0
             || restarts > 0
                 && self.list == "containers"
@@ -165,10 +171,9 @@ impl Container<'_> {
     /// Where older pods of a Deployment still work.
     fn or_roll_back(&self, cause: Cause) -> Cause {
         let Patient { stage, object, family, .. } = self.patient;
-        let is_older = |pod: &coracle_model::views::Typed<coracle_model::views::PodState>| {
-            pod.ready && pod.meta().controller() != object.meta.controller()
-        };
-        match family.resource == Resource::DEPLOYMENTS && stage.family_has(family, is_older) {
+        let is_older = |pod: &Typed<PodState>| pod.ready && pod.meta().controller() != object.meta.controller();
+        let has_revisions = stage.snapshot.object(family).is_none_or(|it| stage.dependents(it).take(2).count() != 1);
+        match family.resource == Resource::DEPLOYMENTS && has_revisions && stage.family_has(family, is_older) {
             true => cause.advise(
                 "Go back to the revision that still runs",
                 Action::command(stage.kubectl_on("rollout undo", family, &[])),
@@ -215,7 +220,11 @@ impl Container<'_> {
                     _ => "",
                 };
                 self.cause(
-                    if restarts > 0 { "CrashLoop" } else { "ContainerFailed" },
+                    if restarts > 0 || self.patient.manifest["spec"]["restartPolicy"] != "Never" {
+                        "CrashLoop"
+                    } else {
+                        "ContainerFailed"
+                    },
                     "",
                     format!("exits with code {code}{meaning}{again}"),
                 )
@@ -250,6 +259,12 @@ impl Container<'_> {
         let event = self.event("Readiness probe")?;
         let cause = self.cause("ReadinessProbe", ".readinessProbe", "fails its readiness probe".to_owned());
         let cause = cause.detail([prose::quoted(&event.message)]).detail(self.probe_port(&self.spec["readinessProbe"]));
+        // Many a container fails its first probes while it starts.
+        let started = self.status["state"]["running"]["startedAt"].text().parse::<Timestamp>().ok();
+        let patience = WARM_UP_SECONDS.saturating_add(self.patient.allowed_delay());
+        let is_staged = self.staging().any(|(key, _)| key.contains("never-ready"));
+        let cause =
+            cause.passing_unless(is_staged || started.is_none() || self.patient.stage.has_lasted(started, patience));
         Some(self.or_roll_back(cause.advise("See what it says", self.logs(&[]))))
     }
 

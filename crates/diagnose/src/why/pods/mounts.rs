@@ -1,5 +1,8 @@
 //! Why the volumes of a pod that has a node are not attached or mounted.
 
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
 use coracle_model::json::Json;
 use coracle_model::views::{NodeState, Typed};
 use coracle_model::{Key, Resource};
@@ -11,6 +14,8 @@ use crate::why::action::Action;
 use crate::why::trial::Goal;
 use crate::why::trouble::{Cause, Lead, Trouble};
 use crate::why::{claims, owner, prose};
+
+const SHARING: &str = "Give each pod a claim, keep them on one node by pod affinity, or use a ReadWriteMany claim";
 
 impl Patient<'_> {
     /// Nothing once a container has run: the volumes come before that.
@@ -48,7 +53,7 @@ impl Patient<'_> {
                 volume.name(),
                 claims::place_of(volume)
             );
-            let action = stage.change_template(&self.object.key, json!({"spec": {"nodeName": null}}));
+            let action = self.unpinned();
             let cause =
                 Cause::new(&self.family, "VolumeUnreachable", message).at(owner::field(&self.family, "spec.nodeName"));
             return Some(
@@ -62,8 +67,12 @@ impl Patient<'_> {
             return Some(claims::unregistered(stage, driver, Some(node)).into());
         }
         stage.sees(Resource::VOLUME_ATTACHMENTS, "");
-        let attachments =
-            Vec::from_iter(stage.snapshot.list::<Attachment>("").filter(|it| it.volume() == volume.name()));
+        let all = stage.recall(&stage.memory.attachments, (), || {
+            let mut all = BTreeMap::<_, Vec<_>>::new();
+            stage.snapshot.list::<Attachment>("").for_each(|it| all.entry(it.volume().clone()).or_default().push(it));
+            Rc::new(all)
+        });
+        let attachments = all.get(volume.name()).map(Vec::as_slice).unwrap_or_default();
         match attachments.iter().find(|it| it.spec.node_name == node) {
             Some(own) => own.status.attach_error.as_ref().map(|error| {
                 let message = format!(
@@ -89,7 +98,8 @@ impl Patient<'_> {
         let (stage, name) = (self.stage, claim.name());
         let user = rival.map(|pod| format!(", where pod {} uses it", pod.name)).unwrap_or_default();
         let message = format!(
-            "claim {name} is for one node at a time, and its volume is attached to {holder}{user}, so pod {} cannot have it on {}",
+            "claim {name} is for one node at a time, and its volume is attached to {holder}{user}, \
+             so pod {} cannot have it on {}",
             self.name(),
             self.node()
         );
@@ -116,22 +126,15 @@ impl Patient<'_> {
             Some(rival)
                 if self.family.resource == Resource::DEPLOYMENTS && stage.family_of(&rival.key) == self.family =>
             {
-                match rival.meta.controller() == self.object.meta.controller() {
-                    true => cause.advise(
-                        "Run one replica, or a StatefulSet, which gives each pod a claim",
-                        stage.scale(&self.family, 1),
-                    ),
-                    false => cause.advise(
-                        "Stop the old pod before the new one starts",
-                        stage.patch(
-                            &self.family,
-                            json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}}),
-                        ),
-                    ),
-                }
+                let goal = Goal::Runs(vec![self.object.key.clone()]);
+                let recreate = json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}});
+                let (summary, action) = match rival.meta.controller() == self.object.meta.controller() {
+                    true => ("Run one replica", stage.scale(&self.family, 1)),
+                    false => ("Stop the old pod before the new one starts", stage.patch(&self.family, recreate)),
+                };
+                cause.try_fix(summary, action, goal).advise(SHARING, Action::default())
             }
-            Some(_) => cause
-                .advise("Keep the pods on one node by pod affinity, or use a ReadWriteMany claim", Action::default()),
+            Some(_) => cause.advise(SHARING, Action::default()),
         }
         .into()
     }

@@ -2,11 +2,12 @@
 
 use coracle_fleet::scale_up::{Obstacle, Verdict};
 use coracle_model::{Object, Resource, time};
+use coracle_scheduler::storage::Volume;
 use coracle_scheduler::{Node, Pod, Usage};
 
 use crate::Group;
 use crate::why::autoscaler::{self, Template};
-use crate::why::stage::Stage;
+use crate::why::stage::{Event, Stage};
 use crate::why::trouble::{Cause, Lead};
 use crate::why::{claims, prose};
 
@@ -21,12 +22,10 @@ pub fn would_take(node: &Node, pod: &Pod) -> bool {
 pub fn awaited_groups(stage: &Stage, pod: &Pod) -> Vec<Lead> {
     let is_short = |name: &str| stage.group(name).is_some_and(|group| group.target > Some(group.nodes.len()));
     let volumes = claims::volumes_of(stage, pod);
-    let reaches =
-        |node: &Node| volumes.iter().all(|(_, it)| coracle_scheduler::storage::Volume::serves(it, &node.labels));
-    let templates = autoscaler::templates(stage).into_iter();
-    let mut groups = Vec::from_iter(
-        templates.filter(|(group, node)| is_short(group) && would_take(node, pod) && reaches(node)).map(|it| it.0),
-    );
+    let reaches = |node: &Node| volumes.iter().all(|(_, it)| Volume::serves(it, &node.labels));
+    let templates = autoscaler::templates(stage);
+    let awaited = templates.iter().filter(|(group, node)| is_short(group) && would_take(node, pod) && reaches(node));
+    let mut groups = Vec::from_iter(awaited.map(|(group, _)| group.clone()));
     groups.dedup();
     groups.into_iter().map(|group| Resource::INSTANCE_GROUPS.key("", group).into()).collect()
 }
@@ -34,9 +33,17 @@ pub fn awaited_groups(stage: &Stage, pod: &Pod) -> Vec<Lead> {
 /// Where a node is on its way, `cause` will pass.
 pub fn add_prospects(stage: &Stage, object: &Object, cause: Cause, verdict: Option<&Verdict>) -> Cause {
     let Some(pod) = stage.placeable(&object.key) else { return cause };
-    let said = stage.event(object, &["NotTriggerScaleUp", "FailedScaleUp", "TriggeredScaleUp"]);
     let is_own = stage.autoscaler.as_ref().is_some_and(|it| it.is_built_in);
-    let said = said.filter(|_| !is_own).map(|event| format!("The autoscaler says: {}", prose::quoted(&event.message)));
+    let said = stage.events_about(object).find(|event| !is_own && (is_promise(event) || is_refusal(event)));
+    let will_grow = matches!(
+        verdict,
+        Some(Verdict::Triggers | Verdict::AwaitsNode(_) | Verdict::AwaitsTurn(_) | Verdict::Delayed(_))
+    );
+    if said.map_or(will_grow, is_promise) && (is_own || !is_late(stage, object)) {
+        let family = stage.family_of(&pod.key);
+        let message = format!("the autoscaler is to add a node for {}", stage.name(&family));
+        return Cause::passing(&family, message).detail(cause.details);
+    }
     let lines = match verdict {
         None => vec![without_autoscaler(stage)],
         Some(Verdict::Daemon | Verdict::Fits(_) | Verdict::AwaitsPreemption(_)) => Vec::new(),
@@ -55,20 +62,27 @@ pub fn add_prospects(stage: &Stage, object: &Object, cause: Cause, verdict: Opti
             lines
         }
         Some(Verdict::Triggers | Verdict::AwaitsNode(_) | Verdict::AwaitsTurn(_) | Verdict::Delayed(_)) => {
-            let settings = stage.autoscaler.as_ref().map(|it| &it.settings);
-            let patience =
-                settings.map(|it| it.max_node_provision_time + it.new_pod_scale_up_delay).unwrap_or_default();
-            let is_refused = stage.event(object, &["NotTriggerScaleUp", "FailedScaleUp"]).is_some() && !is_own;
-            let is_late =
-                object.meta.creation_timestamp.is_some_and(|it| time::after(it, patience) <= stage.snapshot.taken);
-            if is_own || !(is_refused || is_late) {
-                let message = format!("the autoscaler is to add a node for {}", stage.name(&stage.family_of(&pod.key)));
-                return Cause::passing(&stage.family_of(&pod.key), message).detail(cause.details);
-            }
             vec!["By the snapshot the autoscaler should add a node for it, and has not: see its log".to_owned()]
         }
     };
-    cause.detail(lines).detail(said)
+    cause.detail(lines).detail(said.map(|event| format!("The autoscaler says: {}", prose::quoted(&event.message))))
+}
+
+/// Of the Cluster Autoscaler or of Karpenter.
+fn is_promise(event: &Event) -> bool {
+    event.reason == "TriggeredScaleUp" || event.reason == "Nominated"
+}
+
+fn is_refusal(event: &Event) -> bool {
+    ["NotTriggerScaleUp", "FailedScaleUp"].contains(&event.reason.as_str())
+        || event.message.starts_with("Failed to schedule pod")
+}
+
+/// A node that was launched for the pod would have come by now.
+fn is_late(stage: &Stage, pod: &Object) -> bool {
+    let settings = stage.autoscaler.as_ref().map(|it| it.settings.clone()).unwrap_or_default();
+    let patience = settings.max_node_provision_time.saturating_add(settings.new_pod_scale_up_delay);
+    pod.meta.creation_timestamp.is_some_and(|it| time::after(it, patience) <= stage.snapshot.taken)
 }
 
 pub fn is_for_control_plane(group: &Group) -> bool {
@@ -76,7 +90,7 @@ pub fn is_for_control_plane(group: &Group) -> bool {
 }
 
 fn without_autoscaler(stage: &Stage) -> String {
-    if stage.groups.iter().any(|it| matches!(it.origin, crate::Origin::Label(key) if key.starts_with("karpenter."))) {
+    if stage.groups.iter().any(autoscaler::is_karpenters) {
         return "Karpenter makes nodes here. What it would do is not simulated: see its events".to_owned();
     }
     let bounds =

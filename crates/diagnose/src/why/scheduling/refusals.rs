@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use coracle_model::selector::Requirement;
 use coracle_model::views::Taint;
 use coracle_model::{Key, Text};
-use coracle_scheduler::{Node, PeerTerm, Pod, Refusal, Shortage, Unschedulable, VolumeRefusal};
+use coracle_scheduler::{
+    Node, PeerTerm, Pod, Refusal, SharedTemplate, Shortage, Template, Unschedulable, VolumeRefusal,
+};
 
 use crate::why::prose;
 use crate::why::stage::Stage;
@@ -13,7 +15,23 @@ use crate::why::stage::Stage;
 /// The holders of a resource are looked for on this many nodes.
 const NODES_SEARCHED: usize = 20;
 
+/// Its template without whose it is, unless it has rules about other pods or volumes, for which that matters.
+pub fn anonymous(pod: &Pod) -> Option<SharedTemplate> {
+    let is_plain =
+        pod.affinity.is_empty() && pod.anti_affinity.is_empty() && pod.spread.is_empty() && pod.mounts.is_empty();
+    let forget = |it: &mut Template| (it.labels, it.controller, it.images) = Default::default();
+    is_plain.then(|| pod.with_template(forget).template().clone())
+}
+
 pub fn grouped(stage: &Stage, pod: &Pod, refusal: &Unschedulable) -> Vec<String> {
+    let is_personal = refusal.refusals.iter().any(|(_, it)| matches!(it, Refusal::PeersAntiAffinity { .. }));
+    match anonymous(pod).filter(|_| !is_personal) {
+        Some(template) => stage.recall(&stage.memory.refusals, template, || group(stage, pod, refusal)),
+        None => group(stage, pod, refusal),
+    }
+}
+
+fn group(stage: &Stage, pod: &Pod, refusal: &Unschedulable) -> Vec<String> {
     let mut groups = BTreeMap::<String, Vec<(&Text, &Refusal)>>::new();
     for (name, refusal) in refusal.refusals.iter().filter(|(_, it)| *it != Refusal::NotListed) {
         let Some(host) = stage.placement.host(name) else { continue };
@@ -154,4 +172,23 @@ fn takers<'a>(
     let [free, all] = [allocatable.saturating_sub(*used).max(0), *allocatable].map(|it| prose::amount(resource, it));
     let free = if resource == "pods" { String::new() } else { format!("; the most is {free} of {all}") };
     if taken.is_empty() { free } else { format!("{free}; taken by {takers}") }
+}
+
+/// How late its filter comes, with the reason and the field of a pod that gets no further.
+pub fn depth(refusal: &Refusal) -> (u8, &'static str, &'static str) {
+    match refusal {
+        Refusal::NodeName | Refusal::NotListed => (0, "NoSuchNode", "spec.affinity.nodeAffinity"),
+        Refusal::NodeAffinity => (1, "NodeAffinity", "spec.affinity.nodeAffinity"),
+        Refusal::Taint(_) => (2, "Taint", "spec.tolerations"),
+        Refusal::Unschedulable => (3, "Cordoned", ""),
+        Refusal::HostPort { .. } => (4, "HostPortTaken", "spec.containers[*].ports[*].hostPort"),
+        Refusal::Resources(_) => (5, "NoRoom", "spec.containers[*].resources.requests"),
+        Refusal::Volume(_) => (6, "VolumeConflict", "spec.volumes"),
+        Refusal::TopologyLabelMissing { .. } | Refusal::TopologySkew { .. } => {
+            (7, "TopologySpread", "spec.topologySpreadConstraints")
+        }
+        Refusal::PodAffinity { .. } => (8, "PodAffinity", "spec.affinity.podAffinity"),
+        Refusal::PodAntiAffinity { .. } => (9, "PodAntiAffinity", "spec.affinity.podAntiAffinity"),
+        Refusal::PeersAntiAffinity { .. } => (9, "PodAntiAffinity", ""),
+    }
 }

@@ -4,11 +4,12 @@ mod capacity;
 mod rules;
 
 pub use capacity::enlarged;
+use coracle_model::Key;
 use coracle_model::world::Chance;
-use coracle_model::{Key, Resource};
 use coracle_scheduler::{Pod, Unschedulable};
 use serde_json::{Value, json};
 
+use super::deadlock;
 use crate::why::action::Action;
 use crate::why::stage::Stage;
 use crate::why::trial::{Goal, Pace};
@@ -54,7 +55,8 @@ pub fn remedies(stage: &mut Stage, pods: &[Key]) -> Remedies {
         .concat(),
         _ => [plight.uncordonings(), growth].concat(),
     };
-    let proposal = |(summary, action)| Proposal { summary, action, goal: Some(Goal::Runs(pods.to_vec())) };
+    let proposal =
+        |(summary, action)| Proposal { summary, action, goal: Some(Goal::Runs(pods.to_vec())), is_last_resort: false };
     Remedies {
         corrections: corrections.into_iter().map(proposal).collect(),
         others: others.into_iter().map(proposal).collect(),
@@ -73,19 +75,10 @@ impl Plight<'_> {
 
     fn pace(&self) -> Vec<Idea> {
         let (stage, family) = (self.stage, self.stage.family_of(&self.pod.key));
-        let is_rolling = || {
-            stage
-                .family(&family)
-                .iter()
-                .any(|it| stage.placeable(it.key()).is_some_and(|it| it.controller != self.pod.controller))
-        };
-        if family.resource != Resource::DEPLOYMENTS || stage.snapshot.object(&family).is_none() || !is_rolling() {
+        if stage.snapshot.object(&family).is_none() || deadlock::predecessors(stage, self.pod, &family).is_empty() {
             return Vec::new();
         }
-        let pace = Pace::of(&stage.manifest(&family), workloads::replicas_of(stage, &family));
-        let patch = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}});
-        Vec::from_iter(
-            (pace.unavailable == 0).then(|| ("Let one old pod go first".to_owned(), stage.patch(&family, patch))),
-        )
+        let pace = Pace::of(stage, &family, workloads::replicas_of(stage, &family));
+        Vec::from_iter((pace.unavailable == 0).then(|| pace.eased(stage, &family)))
     }
 }

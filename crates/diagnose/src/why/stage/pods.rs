@@ -93,6 +93,10 @@ impl Pods {
         self.known.get(pod).map(|known| &known.pod)
     }
 
+    pub fn family_of(&self, pod: &Key) -> Option<&Key> {
+        self.known.get(pod).map(|known| &known.family)
+    }
+
     pub fn family(&self, owner: &Key) -> impl Iterator<Item = &Key> + use<'_> {
         self.by_family.get(owner).into_iter().flatten()
     }

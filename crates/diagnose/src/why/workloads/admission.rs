@@ -1,16 +1,18 @@
 //! Why the API server refuses a workload's pods.
 
-use std::collections::BTreeMap;
-
+use coracle_api::quota::{Amounts, Footprint, Quota};
 use coracle_model::json::Json;
-use coracle_model::{Key, Object, Quantity, Resource, conditions};
-use serde_json::{Value, json};
+use coracle_model::{Key, Object, Quantity, Resource, Text, conditions};
+use serde_json::json;
 
-use crate::why::action::Action;
+use crate::why::action::{Action, shell};
 use crate::why::prose;
 use crate::why::stage::Stage;
-use crate::why::trial::Pace;
-use crate::why::trouble::Cause;
+use crate::why::trial::{Goal, Pace};
+use crate::why::trouble::{Cause, Proposal};
+
+/// A quota is raised for so many pods at most.
+const MOST_MISSING: i64 = 100_000;
 
 /// `maker` creates the pods: for a Deployment, its newest ReplicaSet.
 pub fn refusal(stage: &Stage, workload: &Key, maker: &Object) -> Option<Cause> {
@@ -73,13 +75,7 @@ fn classify(stage: &Stage, workload: &Key, said: &str) -> Cause {
             "WebhookUnreachable",
             format!("the admission webhook {hook} does not answer, so no pod that it covers can be made"),
         );
-        let ask = crate::why::action::shell([
-            "coracle",
-            "why",
-            &format!("service/{}", subject.name),
-            "-n",
-            &subject.namespace,
-        ]);
+        let ask = shell(["coracle", "why", &format!("service/{}", subject.name), "-n", &subject.namespace]);
         cause.advise(
             "Mend its server, or delete its configuration if it is left over",
             Action { commands: service.map(|_| ask).into_iter().collect(), ..Action::default() },
@@ -101,40 +97,47 @@ fn exceeded_quota(stage: &Stage, workload: &Key, quota: &Key, said: &str) -> Cau
     let amounts = |opening| {
         let pairs =
             between(said, opening, ", ").unwrap_or_default().split(',').filter_map(|pair| pair.trim().split_once('='));
-        BTreeMap::from_iter(pairs.filter_map(|(name, amount)| Some((name, amount.parse::<Quantity>().ok()?))))
+        Amounts::from_iter(pairs.filter_map(|(name, amount)| Some((name.into(), amount.parse::<Quantity>().ok()?))))
     };
     let (requested, used, limited) = (amounts("requested: "), amounts("used: "), amounts("limited: "));
-    let (manifest, replicas) = (stage.manifest(workload), super::replicas_of(stage, workload));
+    let replicas = super::replicas_of(stage, workload);
     let present = stage.family(workload).iter().filter(|pod| pod.is_active()).count() as i64;
-    let missing = (replicas - present).clamp(1, 100_000);
-    let needed = |(name, each): (&&str, &Quantity)| {
-        let sum = (0..missing).fold(used.get(name).copied().unwrap_or_default(), |sum, _| sum + *each);
-        ((*name).to_owned(), json!(sum.to_string()))
-    };
-    let hard = Value::Object(requested.iter().map(needed).collect());
+    let missing = (replicas - present).clamp(1, MOST_MISSING);
+    let used_of = |name: &Text| used.get(name).copied().unwrap_or_default();
     let limits =
-        prose::some_of(limited.iter().map(|(name, limit)| {
-            format!("{name} to {limit}, with {} used", used.get(name).copied().unwrap_or_default())
-        }));
+        prose::some_of(limited.iter().map(|(name, limit)| format!("{name} to {limit}, with {} used", used_of(name))));
     let message = format!("{} limits {limits}, so {} can make no more pods", stage.name(quota), stage.name(workload));
-    let cause = Cause::new(quota, "QuotaExceeded", message).at("spec.hard");
-    let cause = cause.advise(
-        format!("Raise it to take {}", prose::count(missing, "more pod")),
-        stage.patch(quota, json!({"spec": {"hard": hard}})),
-    );
-    match workload.resource == Resource::DEPLOYMENTS
-        && present >= replicas
-        && Pace::of(&manifest, replicas).unavailable == 0
-    {
-        true => cause
-            .detail(["The rollout needs room for one more pod, as maxUnavailable is or rounds down to 0".to_owned()])
-            .advise(
-                "Let one old pod go first",
-                stage.patch(
-                    workload,
-                    json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}}}}),
-                ),
-            ),
-        false => cause,
+    let mut cause = Cause::new(quota, "QuotaExceeded", message).at("spec.hard");
+
+    let summary = format!("Raise it to take {}", prose::count(missing, "more pod"));
+    let raise = stage.patch(quota, json!({"spec": {"hard": raised(stage, workload, quota, requested, used, missing)}}));
+    // A trial does not give pods the defaults of a LimitRange.
+    let has_defaults = stage.snapshot.objects(Resource::LIMIT_RANGES, &workload.namespace).next().is_some();
+    let goal = (super::is_scalable(workload) && !has_defaults).then(|| Goal::Runs(vec![workload.clone()]));
+    let mut ideas = vec![(summary.clone(), raise.clone())];
+    let pace = Pace::of(stage, workload, replicas);
+    if workload.resource == Resource::DEPLOYMENTS && present >= replicas && pace.unavailable == 0 {
+        cause
+            .details
+            .push("The rollout needs room for one more pod, as maxUnavailable is or rounds down to 0".to_owned());
+        ideas.push(pace.eased(stage, workload));
     }
+    let propose = |(summary, action)| Proposal { summary, action, goal: goal.clone(), is_last_resort: false };
+    cause.proposals.extend(ideas.into_iter().map(propose));
+    cause.advise(summary, raise).last_resort()
+}
+
+/// The limits that `missing` more pods need. A refusal names only those that the very next pod exceeds.
+fn raised(stage: &Stage, workload: &Key, quota: &Key, requested: Amounts, mut used: Amounts, missing: i64) -> Amounts {
+    let mut each = Footprint::of(Resource::PODS, &stage.manifest(workload)["spec"]["template"]).amounts;
+    let known = stage.snapshot.get::<Quota>(&quota.namespace, &quota.name);
+    let limit = |name: &Text| known.as_ref().and_then(|it| it.spec.hard.get(name)).copied();
+    each.retain(|name, _| limit(name).is_some());
+    each.extend(requested);
+    used.extend(known.iter().flat_map(|it| it.status.used.clone()));
+    let needed = |(name, each): (Text, Quantity)| {
+        let sum = (0..missing).fold(used.get(&name).copied().unwrap_or_default(), |sum, _| sum + each);
+        (Some(sum) > limit(&name)).then_some((name, sum))
+    };
+    each.into_iter().filter_map(needed).collect()
 }

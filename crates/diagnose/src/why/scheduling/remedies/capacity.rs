@@ -1,13 +1,15 @@
 //! More nodes, or less to put on them.
 
+use std::collections::BTreeSet;
+
 use coracle_model::json::Json;
 use coracle_model::views::Typed;
-use coracle_model::{Key, Labels, Quantity, Resource, Text};
-use coracle_scheduler::{Refusal, Resources};
+use coracle_model::{Key, Labels, Quantity, Text};
+use coracle_scheduler::{Pod, Refusal, Resources};
 use serde_json::{Value, json};
 
 use super::{Idea, Plight};
-use crate::why::scheduling::growth::is_for_control_plane;
+use crate::why::scheduling::growth::{is_for_control_plane, would_take};
 use crate::why::stage::Stage;
 use crate::why::{autoscaler, claims, prose, workloads};
 use crate::{Group, Origin};
@@ -21,30 +23,30 @@ pub fn growth(stage: &mut Stage, pods: &[Key]) -> Vec<Idea> {
     let waiting =
         Vec::from_iter(siblings.filter(|it| it.is_active() && it.node_name.is_empty()).map(|it| it.key().clone()));
     let Some(pod) = pods.first().and_then(|pod| stage.placeable(pod)).cloned() else { return Vec::new() };
-    let zones = Vec::from_iter(claims::volumes_of(stage, &pod).iter().flat_map(|(_, volume)| claims::zones_of(volume)));
-    let mut groups = Vec::from_iter(
-        stage.groups.iter().filter(|it| !is_for_control_plane(it)).cloned().chain(loose_node(stage, &pod)),
-    );
+    let zones = claims::zones_for(stage, &pod);
+    let can_be_sized = |group: &&Group| !is_for_control_plane(group) && !autoscaler::is_karpenters(group);
+    let mut groups = Vec::from_iter(stage.groups.iter().filter(can_be_sized).cloned().chain(loose_node(stage, &pod)));
     let templates = autoscaler::templates(stage);
-    let suits = |group: &Group| {
-        templates.iter().any(|(name, node)| *name == group.name && super::super::growth::would_take(node, &pod))
-    };
-    groups.sort_by_key(|group| !suits(group));
+    let suits = |group: &Group| templates.iter().any(|(name, node)| *name == group.name && would_take(node, &pod));
+    groups.sort_by_key(|group| (!suits(group), !zones.iter().any(|zone| group.zones.contains(zone))));
     let mut ideas = Vec::new();
     for mut group in groups.into_iter().take(MOST_GROUPS) {
         let new_zone = zones.first().filter(|_| !zones.iter().any(|zone| group.zones.contains(zone))).cloned();
         group.zones.extend(new_zone.clone());
-        let Some(added) = autoscaler::nodes_needed(stage, &group, &waiting) else { continue };
+        let Some(mut added) = autoscaler::nodes_needed(stage, &group, &waiting) else { continue };
+        if !stage.is_autoscaled(&group) {
+            added = autoscaler::nodes_to_reach(stage, &group, &zones, added);
+        }
         ideas.extend(enlarged(stage, group, added, new_zone));
     }
     ideas
 }
 
 /// A node in no group, as if it were one.
-fn loose_node(stage: &Stage, pod: &coracle_scheduler::Pod) -> Option<Group> {
-    let grouped = std::collections::BTreeSet::from_iter(stage.groups.iter().flat_map(|group| &group.nodes));
+fn loose_node(stage: &Stage, pod: &Pod) -> Option<Group> {
+    let grouped = BTreeSet::from_iter(stage.groups.iter().flat_map(|group| &group.nodes));
     let mut nodes = stage.placement.hosts().map(|host| &host.node).filter(|node| !grouped.contains(&node.name));
-    let node = nodes.find(|node| super::super::growth::would_take(node, pod))?;
+    let node = nodes.find(|node| would_take(node, pod))?;
     let zones = node.labels.get(Labels::ZONE).cloned().into_iter().collect();
     Some(Group {
         name: node.name.clone(),
@@ -58,7 +60,8 @@ fn loose_node(stage: &Stage, pod: &coracle_scheduler::Pod) -> Option<Group> {
 
 /// Nothing where the autoscaler needs no change to add them.
 pub fn enlarged(stage: &Stage, mut group: Group, added: usize, new_zone: Option<Text>) -> Option<Idea> {
-    let (size, name, nodes) = (autoscaler::size_of(&group) + added, group.name.clone(), prose::count(added, "node"));
+    let (size, name, nodes) =
+        (autoscaler::size_of(&group).saturating_add(added), group.name.clone(), prose::count(added, "node"));
     let there = new_zone.as_ref().map(|zone| format!(" in zone {zone}")).unwrap_or_default();
     let summary = match group.bounds {
         Some((min, max)) if stage.is_autoscaled(&group) && group.backoff.is_none() => {
@@ -91,8 +94,8 @@ impl Plight<'_> {
         let pods = Vec::from_iter(stage.family(&family).into_iter().filter(Typed::is_active));
         let placed = pods.iter().filter(|pod| !pod.node_name.is_empty()).count() as i64;
         let mut ideas = Vec::from_iter(self.smaller_requests(pods.len() as i64 - placed));
-        let can_scale = family.resource != Resource::DAEMON_SETS && workloads::REPLICATED.contains(&family.resource);
-        if can_scale && (1..workloads::replicas_of(stage, &family)).contains(&placed) {
+
+        if workloads::is_scalable(&family) && (1..workloads::replicas_of(stage, &family)).contains(&placed) {
             ideas.push((format!("Run only {}", prose::count(placed, "replica")), stage.scale(&family, placed)));
         }
         ideas
@@ -125,7 +128,8 @@ impl Plight<'_> {
                 amounts.get(resource)
             };
             let container = self.spec["containers"].items().iter().max_by_key(|it| asked(it))?;
-            let left = Some(asked(container) - (self.pod.requests.get(resource) - each)).filter(|left| *left > 0)?;
+            let excess = self.pod.requests.get(resource).saturating_sub(each);
+            let left = Some(asked(container).saturating_sub(excess)).filter(|left| *left > 0)?;
             let (name, amount) = (container["name"].text(), prose::amount(resource, left));
             words.push(format!("{amount} of {resource} for container {name}"));
             match containers.iter_mut().find(|it: &&mut Value| it["name"] == name) {

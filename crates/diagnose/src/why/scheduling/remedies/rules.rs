@@ -3,19 +3,18 @@
 use std::collections::BTreeSet;
 
 use coracle_model::json::Json;
-use coracle_model::selector::Requirement;
+use coracle_model::views::Taint;
 use coracle_model::{Labels, Resource, Text};
-use coracle_scheduler::Refusal;
-use serde::Deserialize;
+use coracle_scheduler::{Inclusion, Node, Refusal};
+
 use serde_json::{Value, json};
 
 use super::{Idea, Plight};
 use crate::why::autoscaler;
 use crate::why::labels::Vocabulary;
-use crate::why::scheduling::headline::{label_rules, meant_by};
 use crate::why::scheduling::refusals::spelt;
+use crate::why::scheduling::selectors::{REQUIRED, respellings};
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 /// The version that has `nodeTaintsPolicy` on by default.
 const TAINTS_POLICY_SINCE: u32 = 26;
@@ -27,24 +26,12 @@ impl Plight<'_> {
 
     /// Mends what looks like a slip.
     pub(super) fn corrections(&self) -> Vec<Idea> {
-        let templates = autoscaler::templates(self.stage);
-        let present = self.stage.placement.hosts().map(|host| &host.node.labels);
-        let nodes = Vec::from_iter(present.chain(templates.iter().map(|(_, node)| &node.labels)));
-        let known = Vocabulary::of(nodes.iter().copied());
-        let mut ideas = Vec::new();
-        for (rule, is_selector) in label_rules(self.pod).filter(|(rule, _)| !nodes.iter().any(|it| rule.matches(it))) {
-            for (key, value) in meant_by(&rule, &known) {
-                let spec = if is_selector {
-                    respelt_selector(&rule, &key, &value)
-                } else {
-                    self.respelt_affinity(&rule, &key, &value)
-                };
-                ideas.push(self.change(format!("Select {key}={value} in place of {rule}"), spec));
-            }
-        }
+        let respelt = respellings(self.stage, self.pod, &self.spec).into_iter();
+        let mut ideas = Vec::from_iter(respelt.map(|(summary, spec)| self.change(summary, spec)));
+        let known = || Vocabulary::of(self.stage.placement.hosts().map(|host| &host.node.labels));
         for (index, constraint) in self.pod.spread.iter().enumerate() {
             if self.refuses(|it| *it == Refusal::TopologyLabelMissing { constraint: index })
-                && let Some((key, _)) = known.near(&constraint.topology_key, None).first()
+                && let Some((key, _)) = known().near(&constraint.topology_key, None).first()
             {
                 let mut constraints = self.spec["topologySpreadConstraints"].items().to_vec();
                 constraints.get_mut(index).into_iter().for_each(|it| it.set("topologyKey", key.as_str()));
@@ -52,23 +39,6 @@ impl Plight<'_> {
             }
         }
         ideas
-    }
-
-    fn respelt_affinity(&self, rule: &Requirement, key: &Text, value: &Text) -> Value {
-        let mut required = self.spec["affinity"]["nodeAffinity"][REQUIRED].clone();
-        let written =
-            required.items_at("nodeSelectorTerms").iter_mut().flat_map(|term| term.items_at("matchExpressions"));
-        for expression in written.filter(|it| Requirement::deserialize(&**it).is_ok_and(|it| it == *rule)) {
-            expression.set("key", key.as_str());
-            let slip = crate::why::prose::nearest(value, rule.values.iter().map(Text::as_str))
-                .filter(|_| !rule.values.contains(value));
-            expression
-                .items_at("values")
-                .iter_mut()
-                .filter(|it| Some(it.text()) == slip)
-                .for_each(|it| *it = json!(value));
-        }
-        json!({"affinity": {"nodeAffinity": {REQUIRED: required}}})
     }
 
     pub(super) fn uncordonings(&self) -> Vec<Idea> {
@@ -81,10 +51,7 @@ impl Plight<'_> {
         let mut ideas =
             Vec::from_iter(cordoned.iter().take(2).map(|name| (format!("Uncordon node {name}"), stage.uncordon(name))));
         if cordoned.len() > 1 {
-            let all = cordoned
-                .iter()
-                .map(|name| stage.uncordon(name))
-                .fold(Default::default(), crate::why::action::Action::and);
+            let all = cordoned.iter().map(|name| stage.uncordon(name)).collect();
             ideas.push((format!("Uncordon all {} nodes", cordoned.len()), all));
         }
         ideas
@@ -94,7 +61,7 @@ impl Plight<'_> {
     pub(super) fn labelling(&self) -> Vec<Idea> {
         let (stage, mut ideas) = (self.stage, Vec::new());
         let unselective = self.pod.with_template(|it| it.node_affinity.selector = Labels::default());
-        let lacks_only = |node: &coracle_scheduler::Node| {
+        let lacks_only = |node: &Node| {
             self.pod.node_affinity.selector.iter().all(|(key, value)| node.labels.get(key).is_none_or(|it| it == value))
         };
         let unlabelled =
@@ -104,9 +71,7 @@ impl Plight<'_> {
             let missing = selector
                 .iter()
                 .filter(|(key, _)| stage.placement.host(name).is_some_and(|it| !it.node.labels.contains(key)));
-            let action = missing
-                .map(|(key, value)| stage.label(&node, key, value))
-                .fold(Default::default(), crate::why::action::Action::and);
+            let action = missing.map(|(key, value)| stage.label(&node, key, value)).collect();
             // A label that says what a machine is cannot be wished onto it.
             if !selector.iter().any(|(key, _)| key.contains("kubernetes.io/") && !key.starts_with("node-role.")) {
                 ideas.push((format!("Give node {name} the label that the pod selects"), action));
@@ -117,9 +82,18 @@ impl Plight<'_> {
 
     /// Turns what is required into what is preferred, or drops it.
     pub(super) fn loosenings(&self) -> Vec<Idea> {
+        [self.looser_spreads(), self.looser_affinities(), self.without_host_ports(), self.looser_selectors()].concat()
+    }
+
+    fn looser_spreads(&self) -> Vec<Idea> {
         let mut ideas = Vec::new();
         for (index, constraint) in self.pod.spread.iter().enumerate() {
-            let is_at_fault = |refusal: &Refusal| matches!(refusal, Refusal::TopologySkew { constraint, .. } | Refusal::TopologyLabelMissing { constraint } if *constraint == index);
+            let is_at_fault = |refusal: &Refusal| match refusal {
+                Refusal::TopologySkew { constraint, .. } | Refusal::TopologyLabelMissing { constraint } => {
+                    *constraint == index
+                }
+                _ => false,
+            };
             if !self.refuses(is_at_fault) {
                 continue;
             }
@@ -129,9 +103,7 @@ impl Plight<'_> {
                 overlay(&mut item, fields);
                 json!({"topologySpreadConstraints": [item]})
             };
-            if self.stage.has_version(TAINTS_POLICY_SINCE)
-                && constraint.node_taints_policy == coracle_scheduler::Inclusion::Ignore
-            {
+            if self.stage.has_version(TAINTS_POLICY_SINCE) && constraint.node_taints_policy == Inclusion::Ignore {
                 let summary = format!("Leave tainted nodes out of the spread by {key}");
                 ideas.push(self.change(summary, patch(json!({"nodeTaintsPolicy": "Honor"}))));
             }
@@ -147,6 +119,11 @@ impl Plight<'_> {
             }
             ideas.push(self.change(format!("Make the spread by {key} a preference"), patch(softer)));
         }
+        ideas
+    }
+
+    fn looser_affinities(&self) -> Vec<Idea> {
+        let mut ideas = Vec::new();
         let avoids = self.refuses(|it| matches!(it, Refusal::PodAntiAffinity { .. }));
         let seeks = self.refuses(|it| matches!(it, Refusal::PodAffinity { .. }));
         for (_, field, word) in [(avoids, "podAntiAffinity", "anti-affinity"), (seeks, "podAffinity", "affinity")]
@@ -161,6 +138,11 @@ impl Plight<'_> {
                 json!({"affinity": {field: {REQUIRED: null, PREFERRED: preferred}}}),
             ));
         }
+        ideas
+    }
+
+    fn without_host_ports(&self) -> Vec<Idea> {
+        let mut ideas = Vec::new();
         if self.refuses(|it| matches!(it, Refusal::HostPort { .. })) && !self.spec["hostNetwork"].is_true() {
             let unbound = |port: &Value| {
                 (port["hostPort"].int() > 0).then(|| json!({"containerPort": port["containerPort"], "hostPort": null}))
@@ -175,7 +157,13 @@ impl Plight<'_> {
                 json!({"containers": containers}),
             ));
         }
-        if self.refuses(|it| *it == Refusal::NodeAffinity) {
+        ideas
+    }
+
+    fn looser_selectors(&self) -> Vec<Idea> {
+        let mut ideas = Vec::new();
+        // As a later step it would undo the correction before it.
+        if self.refuses(|it| *it == Refusal::NodeAffinity) && !self.stage.is_trial() {
             let is_met =
                 |key: &Text, value| self.stage.placement.hosts().all(|host| host.node.labels.get(key) == Some(value));
             for (key, value) in self.pod.node_affinity.selector.iter().filter(|(key, value)| !is_met(key, *value)) {
@@ -202,7 +190,7 @@ impl Plight<'_> {
             nodes.filter_map(|node| node.untolerated_taint(&self.pod.tolerations)).filter(|it| is_lasting(&it.key));
         let mut taints = Vec::from_iter(BTreeSet::from_iter(taints));
         taints.sort_by_key(|taint| taint.key.starts_with("node-role."));
-        let tolerate = |taint: &&coracle_model::views::Taint| {
+        let tolerate = |taint: &&Taint| {
             let mut toleration = json!({"key": taint.key, "operator": "Exists", "effect": taint.effect});
             if !taint.value.is_empty() {
                 overlay(&mut toleration, json!({"operator": "Equal", "value": taint.value}));
@@ -212,12 +200,6 @@ impl Plight<'_> {
         };
         taints.iter().take(4).map(tolerate).collect()
     }
-}
-
-fn respelt_selector(rule: &Requirement, key: &Text, value: &Text) -> Value {
-    let mut selector = json!({rule.key.as_str(): null});
-    selector.set(key, value.as_str());
-    json!({"nodeSelector": selector})
 }
 
 /// The list is merged by `topologyKey` unless it is told otherwise.
