@@ -5,6 +5,7 @@ mod dump;
 mod explaining;
 mod load;
 mod planning;
+mod playing;
 mod pods;
 mod server;
 mod table;
@@ -75,6 +76,8 @@ enum Work {
     ScaleDown,
     /// `coracle why` on a large dump, and on a tenth of it. Upstream has no counterpart
     Why,
+    /// `coracle test` on twelve hours of a cluster with churn, likewise
+    Play,
 }
 
 impl Args {
@@ -95,7 +98,7 @@ impl Args {
 
     fn needs_servers(&self) -> bool {
         self.work.is_empty()
-            || self.work.iter().any(|work| !matches!(work, Work::ScaleUp | Work::ScaleDown | Work::Why))
+            || self.work.iter().any(|work| !matches!(work, Work::ScaleUp | Work::ScaleDown | Work::Why | Work::Play))
     }
 }
 
@@ -138,6 +141,9 @@ pub async fn run(args: Args) -> Result<()> {
             let (time, peak) = explaining::measure(&args.binary()?, nodes).await?;
             coracle.extend([(Row::Why { nodes }, time.as_secs_f64() * 1e3), (Row::WhyMemory { nodes }, peak)]);
         }
+    }
+    if args.only != Some(Side::Upstream) && args.wants(Work::Play) {
+        coracle.insert(Row::Play, playing::measure(&args.binary()?).await?.as_secs_f64() * 1e3);
     }
     if args.only != Some(Side::Upstream) && args.wants(Work::ScaleUp) {
         coracle.insert(Row::ScaleUp, planning::scale_up()?.as_secs_f64() * 1e3);

@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use coracle_api::{Api, ApiError, Client, Outside, bootstrap};
+use coracle_fleet::Stethoscope;
 use coracle_model::{Resource, World, fleet};
 use coracle_reconcile::Context;
 use coracle_store::Store;
@@ -61,6 +62,8 @@ pub struct Settings {
     /// What starts the containers of local nodes, such as `crun`. By default that is built in.
     pub oci_runtime: Option<PathBuf>,
     pub manifests: Vec<Manifest>,
+    /// Unless so, nodes tell the node controller directly that they are alive, and seldom renew their Leases.
+    pub leases_are_read: bool,
 }
 
 impl Default for Settings {
@@ -72,6 +75,7 @@ impl Default for Settings {
             provider: fleet::SIMULATED,
             oci_runtime: None,
             manifests: Vec::new(),
+            leases_are_read: true,
         }
     }
 }
@@ -116,13 +120,15 @@ impl Cluster {
             coracle_scheduler::start(&Context::new(&api, "kube-scheduler"));
         }
         if settings.controllers {
-            coracle_controllers::start(
+            let pulses = coracle_controllers::start(
                 &Context::new(&api, "kube-controller-manager"),
                 surroundings.authority.as_deref(),
             );
             let context = Context::new(&api, "fleet");
             let local = surroundings.local.map_or_else(local::none_in_virtual_time, |supply| supply(&context));
-            api.attach_nodes(Arc::downgrade(&coracle_fleet::start(&context, local.clone())));
+            let stethoscope: Stethoscope = Box::new(move |node, due, now| pulses.hear(node, due, now));
+            let stethoscope = (!settings.leases_are_read).then_some(stethoscope);
+            api.attach_nodes(Arc::downgrade(&coracle_fleet::start(&context, local.clone(), stethoscope)));
             cluster.local = Some(local);
         }
         cluster.report_components(settings).await?;

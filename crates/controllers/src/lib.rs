@@ -36,10 +36,11 @@ mod volumes;
 mod writes;
 
 use coracle_reconcile::Context;
+pub use node_lifecycle::Pulses;
 pub use volumes::standard_class;
 
 /// Runs every controller until the world stops. `root_ca` is the PEM to publish in each namespace, if there is one.
-pub fn start(context: &Context, root_ca: Option<&str>) {
+pub fn start(context: &Context, root_ca: Option<&str>) -> Pulses {
     service_account::start(context);
     if let Some(pem) = root_ca {
         root_ca::start(context, pem);
@@ -49,7 +50,7 @@ pub fn start(context: &Context, root_ca: Option<&str>) {
     namespace::start(context);
     garbage_collector::start(context);
     event_expiry::start(context);
-    node_lifecycle::start(context);
+    let pulses = node_lifecycle::start(context);
     taint_eviction::start(context);
     pod_collector::start(context);
     replica_set::start(context);
@@ -66,4 +67,5 @@ pub fn start(context: &Context, root_ca: Option<&str>) {
     resource_quota::start(context);
     storage_protection::start(context);
     volumes::start(context);
+    pulses
 }

@@ -15,7 +15,7 @@ use coracle_model::views::{NodeState, Typed};
 use coracle_model::{Resource, Text, conditions};
 use coracle_reconcile::{Context, Next, Queue, Recorder};
 use parking_lot::Mutex;
-use pulse::Pulses;
+pub use pulse::Pulses;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 use zones::Zones;
@@ -43,13 +43,20 @@ struct Controller {
     known: Mutex<FxHashMap<Text, Node>>,
 }
 
-pub fn start(context: &Context) {
+pub fn start(context: &Context) -> Pulses {
     let queue = Queue::default();
     let (pulses, zones, names) = (Pulses::watch(context), pace_zones(context, queue.clone()), queue.clone());
     context.cache.listen(&[Resource::NODES], move |_, change| names.add(change.object.name().clone()));
     let events = context.recorder("node-controller");
-    let controller = Arc::new(Controller { context: context.clone(), pulses, zones, events, known: Mutex::default() });
+    let controller = Arc::new(Controller {
+        context: context.clone(),
+        pulses: pulses.clone(),
+        zones,
+        events,
+        known: Mutex::default(),
+    });
     context.run("node lifecycle", queue, move |name| controller.clone().reconcile(name));
+    pulses
 }
 
 /// Keeps count of each zone's nodes, and queues a failed node when its turn to be emptied comes.

@@ -30,6 +30,7 @@ pub use autoscaler::{settled, state_of};
 use coracle_api::nodes::Nodes;
 use coracle_cache::Cache;
 use coracle_model::fleet::{AutoscalerSettings, Cluster};
+pub use coracle_node::Stethoscope;
 use coracle_reconcile::Context;
 pub use details::{NodeDetails, PodDetails};
 pub use limits::Limit;
@@ -40,8 +41,8 @@ use reporter::Reporter;
 /// Starts the controllers, the autoscaler and the node agent. They run until the world stops.
 ///
 /// Returns the way to the nodes.
-pub fn start(context: &Context, local: LocalSupply) -> Arc<dyn Nodes> {
-    let providers = Arc::new(Providers::start(context, local));
+pub fn start(context: &Context, local: LocalSupply, stethoscope: Option<Stethoscope>) -> Arc<dyn Nodes> {
+    let providers = Arc::new(Providers::start(context, local, stethoscope));
     let agent = providers.agent.clone();
     let reporter = Arc::new(Reporter::new(context));
     instances::start(context, providers.clone());

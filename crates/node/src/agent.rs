@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use crate::awaited::Awaited;
 use crate::detector::{self, Detector};
 use crate::disks::{self, Disks};
-use crate::heartbeat::NodeReport;
+use crate::heartbeat::{NodeReport, Stethoscope};
 use crate::host::Host;
 use crate::network::{Subnet, Subnets};
 use crate::runtime::{Identity, Joining};
@@ -30,6 +30,7 @@ pub struct Agent {
     pub(crate) awaited: Mutex<Awaited>,
     pub(crate) detector: Detector,
     pub(crate) disks: Arc<Disks>,
+    pub(crate) stethoscope: Option<Stethoscope>,
     nodes: Queue<Text>,
     hosts: RwLock<FxHashMap<Text, Arc<Host>>>,
     subnets: Mutex<Subnets>,
@@ -37,13 +38,14 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn start(context: &Context) -> Arc<Self> {
+    pub fn start(context: &Context, stethoscope: Option<Stethoscope>) -> Arc<Self> {
         let agent = Arc::new(Self {
             context: context.clone(),
             pods: Queue::default(),
             awaited: Mutex::default(),
             detector: Detector::default(),
             disks: Disks::start(context),
+            stethoscope,
             nodes: Queue::default(),
             hosts: RwLock::default(),
             subnets: Mutex::default(),

@@ -20,9 +20,14 @@ use crate::{Agent, mirror_pods, pressure, registration};
 const LEASE_NAMESPACE: &str = "kube-node-lease";
 const LEASE_SECONDS: i64 = 40;
 const BEAT_SECONDS: i64 = 10;
+const UNREAD_LEASE_SECONDS: i64 = 3600;
 const STATUS_SECONDS: i64 = 300;
 /// This many nodes beat in the same instant, so that they share a commit. The next ones beat a second later.
 const NODES_IN_STEP: u32 = 512;
+
+/// Tells the node controller that a node has beaten: its name, when the beat was due, and the time. Where nobody else
+/// reads Leases that saves a write for each beat, and they are renewed only once an hour.
+pub type Stethoscope = Box<dyn Fn(&str, Timestamp, Timestamp) + Send + Sync>;
 
 /// Type, status, reason and message, and the reason of the event that tells of it.
 type Statement = [&'static str; 5];
@@ -107,7 +112,9 @@ pub async fn beat(agent: Arc<Agent>, name: Text) -> Result<Next> {
     let now = context.world.now();
     let lag = i64::from(host.subnet.number / NODES_IN_STEP);
     let due = Timestamp::from_second(now.as_second() - (now.as_second() - lag).rem_euclid(BEAT_SECONDS)).unwrap_or(now);
-    renew_lease(context, &host, due, now).await?;
+    agent.stethoscope.iter().for_each(|tell| tell(&name, due, now));
+    let slack = if agent.stethoscope.is_some() { UNREAD_LEASE_SECONDS } else { 0 };
+    renew_lease(context, &host, time::after_seconds(due, -slack), now).await?;
     let is_short = pressure::is_short(&host);
     if is_short {
         host.pressure.lock().note_shortage(now);
@@ -133,7 +140,7 @@ async fn renew_lease(context: &Context, host: &Host, due: Timestamp, now: Timest
         );
     };
     match context.cache.object(&Resource::LEASES.key(LEASE_NAMESPACE, host.name.clone())) {
-        Some(lease) if lease.parse::<Lease>().spec.renew_time >= Some(due) => Ok(()),
+        Some(lease) if lease.view::<Lease>().spec.renew_time >= Some(due) => Ok(()),
         Some(lease) => context.client.edit(&lease, renew).await.map(drop),
         None => {
             let metadata = json!({"name": host.name, "namespace": LEASE_NAMESPACE});
@@ -157,9 +164,11 @@ async fn post_status(agent: &Agent, host: &Host, node: &Typed<NodeReport>, now: 
             .is_some_and(|then| now < time::after_seconds(then, STATUS_SECONDS))
     };
     let amounts = |capacity: &Amounts| [&host.capacity, &host.allocatable].map(|own| with_advertised(own, capacity));
+    let has_own_amounts = [capacity, allocatable] == [&host.capacity, &host.allocatable];
     let present = host.runtime.images();
     let has_new_images = !present.is_empty() && present != *images;
-    if statements.iter().all(is_fresh) && !has_new_images && amounts(capacity).each_ref() == [capacity, allocatable] {
+    let has_right_amounts = has_own_amounts || amounts(capacity).each_ref() == [capacity, allocatable];
+    if statements.iter().all(is_fresh) && !has_new_images && has_right_amounts {
         return Ok(());
     }
     let report = |node: &mut Value| {

@@ -23,6 +23,7 @@ mod simulated;
 mod tests;
 
 pub use agent::Agent;
+pub use heartbeat::Stethoscope;
 pub use pod::image;
 pub use registration::foreseen;
 pub use runtime::Runtime;

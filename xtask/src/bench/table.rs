@@ -29,6 +29,7 @@ pub enum Row {
     ScaleDown,
     Why { nodes: usize },
     WhyMemory { nodes: usize },
+    Play,
 }
 
 impl Row {
@@ -55,13 +56,20 @@ impl Row {
             Self::Why { nodes } => {
                 format!("Explaining a dump of {nodes} nodes and {} pods", nodes * dump::PODS_ON_A_NODE)
             }
+            Self::Play => "Playing 12 hours of 100 nodes and 1,000 pods, with churn".to_owned(),
             Self::WhyMemory { nodes } => format!("Peak memory in explaining {nodes} nodes"),
         }
     }
 
     pub fn show(self, value: f64) -> String {
         match self {
-            Self::Start | Self::OnePod | Self::ManyPods | Self::ScaleUp | Self::ScaleDown | Self::Why { .. } => {
+            Self::Start
+            | Self::OnePod
+            | Self::ManyPods
+            | Self::ScaleUp
+            | Self::ScaleDown
+            | Self::Play
+            | Self::Why { .. } => {
                 format!("{value:.0} ms")
             }
             Self::IdleMemory | Self::LoadedMemory | Self::NodeMemory | Self::WhyMemory { .. } => {
@@ -87,7 +95,12 @@ impl Row {
             Self::Binding | Self::Spreading | Self::OnePod => Some(10.0),
             Self::ManyPods => Some(5.0),
             Self::NodeMemory => Some(1.0),
-            Self::LoadedMemory | Self::ScaleUp | Self::ScaleDown | Self::Why { .. } | Self::WhyMemory { .. } => None,
+            Self::LoadedMemory
+            | Self::ScaleUp
+            | Self::ScaleDown
+            | Self::Play
+            | Self::Why { .. }
+            | Self::WhyMemory { .. } => None,
             Self::Writes => Some(4.0),
         }
     }

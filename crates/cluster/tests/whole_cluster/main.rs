@@ -86,6 +86,27 @@ async fn a_settled_cluster_writes_nothing_but_heartbeats() {
 }
 
 #[tokio::test]
+async fn unread_leases_cost_no_writes_and_a_silent_node_is_noticed_as_soon() {
+    let mut outcomes = Vec::new();
+    for leases_are_read in [true, false] {
+        let cluster = Cluster::simulated(1, &Settings { leases_are_read, ..Settings::default() }).await.unwrap();
+        let (cache, world) = (cluster.api().cache(), cluster.world());
+        world.advance(Duration::from_secs(73)).await;
+        let history = record(&cluster);
+        world.advance(20 * MINUTE).await;
+        let name = cache.objects(Resource::NODES, "")[0].name().clone();
+        let fault = serde_json::json!({"apiVersion": "coracle.dev/v1alpha1", "kind": "NodeFault", "metadata": {"name": name}, "spec": {"partitioned": true}});
+        cluster.client.create(fault).await.unwrap();
+        world.advance(2 * MINUTE).await;
+        let lost = cache.get::<NodeState>("", &name).unwrap().condition("Ready").cloned().unwrap();
+        let renewals = history.lock().unwrap().iter().filter(|object| object.key.resource == Resource::LEASES).count();
+        outcomes.push((lost, ready_nodes_and_shop_pods(&cluster).0, renewals));
+    }
+    assert_eq!((&outcomes[0].0, outcomes[0].0.status.as_str()), (&outcomes[1].0, "Unknown"));
+    assert_eq!([outcomes[0].1, outcomes[1].1, outcomes[0].2, outcomes[1].2], [2, 2, 384, 0]);
+}
+
+#[tokio::test]
 async fn nodes_stay_ready_when_their_leases_namespace_is_deleted() {
     let cluster = Cluster::simulated(1, &Settings::default()).await.unwrap();
     cluster.world().settle().await;

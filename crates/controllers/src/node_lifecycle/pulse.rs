@@ -19,14 +19,21 @@ const LEASE_NAMESPACE: &str = "kube-node-lease";
 pub struct Pulses(Arc<Mutex<FxHashMap<Text, Timestamp>>>);
 
 impl Pulses {
-    pub fn watch(context: &Context) -> Self {
+    pub(super) fn watch(context: &Context) -> Self {
         let pulses = Self::default();
         let (shared, world) = (pulses.clone(), context.world.clone());
         context.cache.listen(&[Resource::NODES, Resource::LEASES], move |_, change| shared.note(change, world.now()));
         pulses
     }
 
-    pub fn last(&self, node: &str) -> Option<Timestamp> {
+    /// Takes the place of a renewal of the node's Lease that was `due`.
+    pub fn hear(&self, node: &str, due: Timestamp, now: Timestamp) {
+        if let Some(last) = self.0.lock().get_mut(node).filter(|last| **last < due) {
+            *last = now;
+        }
+    }
+
+    pub(super) fn last(&self, node: &str) -> Option<Timestamp> {
         self.0.lock().get(node).copied()
     }
 

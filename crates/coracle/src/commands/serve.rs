@@ -80,6 +80,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         provider: if args.provider == Provider::Local { fleet::LOCAL } else { fleet::SIMULATED },
         oci_runtime: args.oci_runtime.clone(),
         manifests: manifests.into_iter().flatten().collect(),
+        ..Settings::default()
     };
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
     // Dropping the runtime waits for the containers that are being started.

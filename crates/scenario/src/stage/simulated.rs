@@ -6,7 +6,7 @@ use coracle_api::{ApiError, DeleteOptions, Mutation, Result};
 use coracle_cluster::faults::Connection;
 use coracle_cluster::{Cluster, Settings, StartError, Surroundings, apply};
 use coracle_diagnose::Snapshot;
-use coracle_model::{Object, World};
+use coracle_model::{Object, Resource, World};
 use coracle_store::Store;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
@@ -29,7 +29,8 @@ impl Simulated {
             heard.for_each(|heard| drop(writes.send(heard)));
         });
         let manifests = script.setting.iter().map(|(_, manifest)| manifest.clone()).collect();
-        let settings = Settings { nodes: script.nodes, manifests, ..Settings::default() };
+        let leases_are_read = script.kinds.iter().any(|kind| kind.resource() == Resource::LEASES);
+        let settings = Settings { nodes: script.nodes, manifests, leases_are_read, ..Settings::default() };
         Cluster::start(world, store, &settings, Surroundings::default()).await.map(Self)
     }
 }
