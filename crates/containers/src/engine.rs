@@ -19,10 +19,10 @@ mod container;
 pub(crate) mod error;
 mod host;
 pub(crate) mod logs;
-pub(crate) mod mount_table;
 mod namespaces;
 mod pipes;
 pub(crate) mod process;
+mod read_only;
 pub(crate) mod records;
 mod sandbox;
 pub(crate) mod seccomp;
@@ -46,18 +46,21 @@ pub use error::{Error, Refusal};
 use error::{Result, Step};
 pub use host::check;
 pub(crate) use host::find_runtime;
-pub use mount_table::unmount_under;
+use read_only::ReadOnlyFile;
 pub use sandbox::Sandbox;
 pub use security::{ContainerSecurity, PodSecurity};
 pub use sessions::Output;
 use spawner::Spawner;
 pub use spec::{ContainerSpec, Mount, PidMode, Propagation, Resources, SandboxSpec};
 
+use crate::mounts::unmount_under;
 pub use crate::shim::user::User;
 
 /// Holds the cgroup in which the cluster's own was made.
 const PARENT_CGROUP: &str = "cgroup.json";
 const PODS: &str = "pods";
+/// Deleting files mostly waits for the disk.
+const REMOVERS: usize = 16;
 
 pub struct Config {
     /// The engine's alone.
@@ -75,6 +78,8 @@ struct Shared {
     pods_cgroup: Cgroup,
     oci_runtime: Option<PathBuf>,
     spawner: Spawner,
+    /// The machine's `/dev/null`, whose owner and mode a command that has it for a stream must not be able to change.
+    null: ReadOnlyFile,
 }
 
 impl Engine {
@@ -101,7 +106,8 @@ impl Engine {
         pods_cgroup.create_branch()?;
         shims_cgroup.create()?;
         let spawner = Spawner::start(&folder, shims_cgroup)?;
-        Ok(Self(Arc::new(Shared { pods: folder.join(PODS), pods_cgroup, oci_runtime, spawner })))
+        let null = ReadOnlyFile::new(Path::new("/dev/null")).step("mount /dev/null read-only")?;
+        Ok(Self(Arc::new(Shared { pods: folder.join(PODS), pods_cgroup, oci_runtime, spawner, null })))
     }
 
     pub fn runtime_name(&self) -> &str {
@@ -135,7 +141,17 @@ pub fn sweep(folder: &Path) -> Result<()> {
         cgroup.child(PODS).kill()?;
         cgroup.remove()?;
     }
-    records::remove_folder(folder)
+    let pods = folder.join(PODS);
+    let ids = records::list(&pods)?;
+    unmount_under(folder).step(format_args!("unmount what is under {}", folder.display()))?;
+    std::thread::scope(|scope| {
+        for share in ids.chunks(ids.len() / REMOVERS + 1) {
+            let remove = || share.iter().try_for_each(|id| records::remove(&pods.join(id)));
+            // What fails here is tried again, and reported, below.
+            drop(std::thread::Builder::new().spawn_scoped(scope, remove));
+        }
+    });
+    records::remove(folder)
 }
 
 fn recorded_cgroup(folder: &Path) -> Result<Option<Cgroup>> {

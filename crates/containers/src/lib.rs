@@ -3,6 +3,7 @@
 pub mod engine;
 pub mod environment;
 pub mod images;
+pub mod mounts;
 pub mod network;
 pub mod pod_files;
 pub mod runtime;

@@ -24,8 +24,9 @@ use references::ReferenceError;
 use spec::{Container, Pod};
 
 use crate::environment::Environment;
-pub use crate::volumes::{Access, Mount, MountFailure, Propagation};
-use crate::volumes::{Layout, Volumes, remove_tree};
+use crate::mounts::remove_tree;
+pub use crate::volumes::{Access, Mount, MountFailure};
+use crate::volumes::{Layout, Volumes};
 
 const CLUSTER_DOMAIN: &str = "cluster.local";
 

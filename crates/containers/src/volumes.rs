@@ -6,9 +6,7 @@ mod kind;
 mod layout;
 mod mounts;
 mod projection;
-mod removal;
 mod scratch;
-mod sharing;
 mod sub_path;
 mod tokens;
 
@@ -22,10 +20,9 @@ use coracle_model::{Key, Object, Resource, Text, time};
 use coracle_reconcile::{Context, Next, Queue, Recorder};
 use kind::Kind;
 pub(crate) use layout::Layout;
-pub use mounts::{Access, Mount, Propagation};
+pub use mounts::{Access, Mount};
 use parking_lot::Mutex;
 use projection::Projection;
-pub use removal::remove_tree;
 use rustc_hash::FxHashMap;
 use tokens::Token;
 

@@ -1,8 +1,9 @@
 //! Which cluster a command is about: a named one in the user's state folder, or the one in a folder of their choice.
 
-use std::path::PathBuf;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use coracle_cluster::files::DataFolder;
 use etcetera::BaseStrategy;
 
@@ -17,6 +18,16 @@ pub struct Location {
     /// The cluster's folder; nothing outside it is touched
     #[arg(long, value_name = "FOLDER")]
     dir: Option<PathBuf>,
+}
+
+/// A folder that cannot be looked into may hold a cluster that runs, most likely one that was started with sudo.
+pub fn holds_cluster(folder: &Path) -> Result<bool> {
+    match folder.join(".").try_exists() {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            bail!("cannot look into {}: it belongs to another user; was it started with sudo?", folder.display())
+        }
+        _ => Ok(DataFolder::exists(folder)),
+    }
 }
 
 impl Location {
@@ -47,7 +58,7 @@ impl Location {
 
     pub fn existing_folder(&self) -> Result<PathBuf> {
         let folder = self.folder()?;
-        ensure!(DataFolder::exists(&folder), "there is no cluster {self}");
+        ensure!(holds_cluster(&folder)?, "there is no cluster {self}");
         Ok(folder)
     }
 
@@ -81,11 +92,32 @@ pub fn named_clusters() -> Result<PathBuf> {
     Ok(folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("coracle"))
 }
 
-pub fn for_shell(path: &std::path::Path) -> String {
+pub fn for_shell(path: &Path) -> String {
     shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
 }
 
 fn parse_name(name: &str) -> Result<String, &'static str> {
     let is_valid = coracle_model::names::dns_label(name).is_empty();
     is_valid.then(|| name.to_owned()).ok_or("a name has up to 63 lower case letters, digits and inner dashes")
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn a_folder_that_cannot_be_looked_into_is_not_taken_for_empty() {
+        let folder = tempfile::tempdir().unwrap();
+        assert!(!holds_cluster(folder.path()).unwrap() && !holds_cluster(&folder.path().join("absent")).unwrap());
+        std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o600)).unwrap();
+        let as_a_user = || {
+            if rustix::process::geteuid().is_root() {
+                rustix::thread::set_thread_uid(rustix::thread::Uid::from_raw(65534)).unwrap();
+            }
+            holds_cluster(folder.path()).unwrap_err().to_string()
+        };
+        assert!(std::thread::scope(|scope| scope.spawn(as_a_user).join().unwrap()).contains("sudo"));
+    }
 }

@@ -12,7 +12,7 @@ use super::container::Home;
 use super::error::{Result, Step};
 use super::process::Process;
 use super::security::Confinement;
-use super::{ContainerSpec, Mount, PidMode, Propagation, Refusal, Sandbox, capabilities, mount_table};
+use super::{ContainerSpec, Mount, PidMode, Propagation, Refusal, Sandbox, capabilities};
 use crate::shim::protocol::Plan;
 use crate::shim::root;
 
@@ -115,19 +115,7 @@ fn volumes(sandbox: &Sandbox, spec: &ContainerSpec) -> Result<Vec<Mount>> {
         volumes.push(Mount { source, target: "/dev/shm".into(), ..Default::default() });
     }
     volumes.sort_by_key(|volume| Path::new(&volume.target).components().count());
-    volumes.iter().filter(|volume| volume.propagation != Propagation::None).try_for_each(check_propagation)?;
     Ok(volumes)
-}
-
-fn check_propagation(volume: &Mount) -> Result<()> {
-    let path = volume.source.canonicalize().step(format_args!("find {}", volume.source.display()))?;
-    let table = mount_table::read().step("read the mounts")?;
-    let one_way = volume.propagation == Propagation::HostToContainer;
-    let wanted = if one_way { "shared or slave" } else { "shared" };
-    match mount_table::holding(&table, &path).filter(|mount| !(mount.shared || one_way && mount.slave)) {
-        Some(mount) => Err(Refusal::Propagation { path, mount: mount.point.clone(), wanted }.into()),
-        None => Ok(()),
-    }
 }
 
 fn mounts(volumes: &[Mount], cgroup: &Cgroup, privileged: bool) -> Vec<Value> {

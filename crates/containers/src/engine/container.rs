@@ -274,7 +274,7 @@ impl Home {
     fn discard(&self) -> Result<()> {
         self.end()?;
         self.cgroup.remove()?;
-        records::remove_files(&self.folder)
+        records::remove(&self.folder)
     }
 }
 

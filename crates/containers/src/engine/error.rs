@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io;
-use std::path::PathBuf;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -69,8 +68,6 @@ pub enum Refusal {
     LackingCapability(String),
     #[error("cannot load seccomp profile {profile:?}: {reason}")]
     Seccomp { profile: String, reason: String },
-    #[error("path {path:?} is mounted on {mount:?} but it is not a {wanted} mount")]
-    Propagation { path: PathBuf, mount: PathBuf, wanted: &'static str },
     #[error("invalid stop signal {0:?}")]
     StopSignal(String),
     #[error("no command specified")]

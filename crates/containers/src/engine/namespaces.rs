@@ -11,6 +11,10 @@ use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space}
 use super::error::{Result, Step};
 use super::{SandboxSpec, syscalls};
 
+const IPC: &str = "ipc";
+const UTS: &str = "uts";
+const SHARED_MEMORY: &str = "shm";
+
 pub struct Namespaces {
     pub network: Option<PathBuf>,
     pub ipc: Option<PathBuf>,
@@ -22,9 +26,9 @@ impl Namespaces {
     pub fn of(spec: &SandboxSpec, folder: &Path) -> Self {
         Self {
             network: spec.network.clone(),
-            ipc: (!spec.host_ipc).then(|| folder.join("ipc")),
-            uts: spec.hostname.is_some().then(|| folder.join("uts")),
-            shared_memory: if spec.host_ipc { "/dev/shm".into() } else { folder.join("shm") },
+            ipc: (!spec.host_ipc).then(|| folder.join(IPC)),
+            uts: spec.hostname.is_some().then(|| folder.join(UTS)),
+            shared_memory: if spec.host_ipc { "/dev/shm".into() } else { folder.join(SHARED_MEMORY) },
         }
     }
 
@@ -52,6 +56,11 @@ impl Namespaces {
                 .and_then(|it| it.join().map_err(|_| io::ErrorKind::Other.into()))
                 .step("make the pod's namespaces")?
         })
+    }
+
+    /// Undoes [`Self::create`] for the sandbox in this folder.
+    pub fn release(folder: &Path) -> Result<()> {
+        [IPC, UTS, SHARED_MEMORY].into_iter().try_for_each(|name| super::records::remove(&folder.join(name)))
     }
 
     fn enter(&self, hostname: &str, sysctls: &[(String, String)]) -> Result<()> {

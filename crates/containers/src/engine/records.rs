@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::error::{Result, Step};
-use super::unmount_under;
+use crate::mounts::remove_tree;
 
 /// A reader sees all of it or nothing. It is not synced: what it describes ends with the machine too.
 pub fn write(path: &Path, record: &impl Serialize) -> Result<()> {
@@ -33,15 +33,7 @@ pub fn list(folder: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// Unmounts first, so that nothing is deleted through a mount.
-pub fn remove_folder(folder: &Path) -> Result<()> {
-    unmount_under(folder).step(format_args!("unmount what is under {}", folder.display()))?;
-    remove_files(folder)
-}
-
-pub fn remove_files(folder: &Path) -> Result<()> {
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        outcome => outcome.step(format_args!("remove {}", folder.display())),
-    }
+/// With the mounts in it, and however deep a container has made its root. It may be missing.
+pub fn remove(folder: &Path) -> Result<()> {
+    remove_tree(folder).step(format_args!("remove {}", folder.display()))
 }

@@ -16,7 +16,6 @@ use super::process::Process;
 use super::spec::check_name;
 use super::{
     Container, ContainerSpec, Engine, Error, PidMode, Refusal, Resources, SandboxSpec, blocking, records, sysctls,
-    unmount_under,
 };
 use crate::shim::protocol::{self, Job};
 
@@ -77,7 +76,7 @@ impl Sandbox {
             }
             sandbox.homes()?.iter().try_for_each(Home::end)?;
             cgroup.remove()?;
-            unmount_under(folder).step(format_args!("unmount what is under {}", folder.display()))?;
+            Namespaces::release(folder)?;
             records::write(&folder.join(STOPPED), &())
         })
         .await
@@ -180,7 +179,7 @@ impl Sandbox {
     fn discard(&self) -> Result<()> {
         self.homes()?.iter().try_for_each(Home::end)?;
         self.0.cgroup.remove()?;
-        records::remove_folder(&self.0.folder)
+        records::remove(&self.0.folder)
     }
 }
 

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use super::error::{Result, Step};
 use super::logs::LogReader;
 use super::pipes::{self, End};
-use super::{Container, Error, blocking};
+use super::{Container, Engine, Error, blocking};
 use crate::shim::protocol::{self, Job, Request};
 
 /// As the kubelet keeps of a probe.
@@ -45,7 +45,7 @@ impl Container {
         let container = self.clone();
         let run = async {
             let (reader, writer) = io::pipe().step("make a pipe")?;
-            let stdio = [null()?, writer.try_clone().step("make a pipe")?.into(), writer.into()];
+            let stdio = [null(&container.0.engine)?, writer.try_clone().step("make a pipe")?.into(), writer.into()];
             let (connection, _) = blocking(move || container.exec(command, false, stdio)).await?;
             collect(End::new(reader)?, pipes::connection(connection)?).await
         };
@@ -80,7 +80,8 @@ impl Container {
     }
 
     fn exec_session(&self, command: Vec<String>, entry: &Entry) -> Result<Session> {
-        let (mut ours, theirs) = stdio([entry.stdin, entry.stdout, entry.stderr].map(|wanted| wanted && !entry.tty))?;
+        let (mut ours, theirs) =
+            stdio(&self.0.engine, [entry.stdin, entry.stdout, entry.stderr].map(|wanted| wanted && !entry.tty))?;
         let (connection, terminal) = self.exec(command, entry.tty, theirs)?;
         if let Some(terminal) = &terminal {
             let end = || End::new(terminal.try_clone().step("share the terminal")?);
@@ -96,7 +97,7 @@ impl Container {
 
     fn attach(&self, entry: &Entry) -> Result<Session> {
         let wanted = [entry.stdin, entry.stdout, entry.stderr && !entry.tty];
-        let (ours, theirs) = stdio(wanted)?;
+        let (ours, theirs) = stdio(&self.0.engine, wanted)?;
         let shim = self.0.home.call_shim(&Request::Attach(wanted), &theirs.each_ref().map(AsFd::as_fd))?;
         let shim = shim.ok_or(Error::NotRunning)?;
         let ((), mut terminal) = protocol::receive(&shim).map_err(|_| Error::NotRunning)?;
@@ -109,15 +110,15 @@ fn api_error(error: Error) -> ApiError {
     ApiError::new(Reason::InternalError, format_args!("{error}"))
 }
 
-fn null() -> Result<OwnedFd> {
-    File::options().read(true).write(true).open("/dev/null").map(OwnedFd::from).step("open /dev/null")
+fn null(engine: &Engine) -> Result<OwnedFd> {
+    File::options().read(true).write(true).open(engine.0.null.path()).map(OwnedFd::from).step("open /dev/null")
 }
 
 /// Our ends of a process's three standard streams, and its own. One that is not wanted leads to `/dev/null`.
-fn stdio(wanted: [bool; 3]) -> Result<([Option<End>; 3], [OwnedFd; 3])> {
+fn stdio(engine: &Engine, wanted: [bool; 3]) -> Result<([Option<End>; 3], [OwnedFd; 3])> {
     let stream = |number: usize| -> Result<(Option<End>, OwnedFd)> {
         if !wanted[number] {
-            return Ok((None, null()?));
+            return Ok((None, null(engine)?));
         }
         let (reader, writer) = io::pipe().step("make a pipe")?;
         Ok(if number == 0 {

@@ -1,26 +1,23 @@
 //! The server's end of the process from which every shim is forked.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use parking_lot::Mutex;
-use rustix::fs::CWD;
-use rustix::mount::{OpenTreeFlags, open_tree};
 
 use super::cgroups::Cgroup;
 use super::error::{Error, Result, Step};
-use super::syscalls;
+use super::read_only::ReadOnlyFile;
 use crate::shim::SUBCOMMAND;
 use crate::shim::protocol::{self, Job};
 
 pub struct Spawner {
-    /// This program, on a read-only mount of its own. A container can get hold of the file that started it, through
-    /// `/proc/self/exe`, and must not be able to write to it.
-    executable: OwnedFd,
+    /// A container can get hold of the file that started it, through `/proc/self/exe`.
+    executable: ReadOnlyFile,
     folder: PathBuf,
     cgroup: Cgroup,
     /// The process ends when this is closed.
@@ -29,12 +26,8 @@ pub struct Spawner {
 
 impl Spawner {
     pub fn start(folder: &Path, cgroup: Cgroup) -> Result<Self> {
-        let protect = || -> io::Result<OwnedFd> {
-            let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
-            let mount = open_tree(CWD, std::env::current_exe()?, flags)?;
-            syscalls::make_mount_read_only(mount.as_fd()).map(|()| mount)
-        };
-        let executable = protect().step("mount this program read-only")?;
+        let executable = std::env::current_exe().and_then(|path| ReadOnlyFile::new(&path));
+        let executable = executable.step("mount this program read-only")?;
         let spawner = Self { executable, folder: folder.into(), cgroup, socket: Mutex::new(None) };
         *spawner.socket.lock() = Some(spawner.spawn()?);
         Ok(spawner)
@@ -55,7 +48,7 @@ impl Spawner {
     fn spawn(&self) -> Result<UnixStream> {
         let spawn = || {
             let (ours, theirs) = UnixStream::pair()?;
-            let mut child = Command::new(format!("/proc/self/fd/{}", self.executable.as_raw_fd()))
+            let mut child = Command::new(self.executable.path())
                 .arg0("coracle")
                 .arg(SUBCOMMAND)
                 // Only so that `ps` tells clusters apart.

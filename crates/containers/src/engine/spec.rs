@@ -84,7 +84,8 @@ pub struct Mount {
     pub propagation: Propagation,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// It only works where the source lies on a mount that passes changes on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Propagation {
     #[default]
     None,

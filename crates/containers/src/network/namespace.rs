@@ -7,12 +7,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{io, thread};
 
-use rustix::mount::{UnmountFlags, mount_bind, unmount};
+use rustix::mount::mount_bind;
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space, unshare_unsafe};
 use tokio::net::{TcpSocket, TcpStream};
-use walkdir::WalkDir;
 
-use super::error::unless_absent;
+use crate::mounts::remove_tree;
 
 /// The name of the mount point in a namespace's folder.
 const PIN: &str = "namespace";
@@ -46,7 +45,7 @@ impl Namespace {
         folder: &Path,
         prepare: impl FnOnce() -> io::Result<T> + Send,
     ) -> io::Result<(Self, T)> {
-        remove_all(folder)?;
+        remove_tree(folder)?;
         fs::create_dir_all(folder)?;
         let pin = folder.join(PIN);
         File::create(&pin)?;
@@ -64,16 +63,6 @@ impl Namespace {
         let pin = folder.join(PIN);
         rustix::fs::statfs(&pin).is_ok_and(|it| it.f_type == NAMESPACE_FILE_SYSTEM).then(|| Self(pin.into()))
     }
-}
-
-/// Removes `folder` with every namespace below it.
-pub fn remove_all(folder: &Path) -> io::Result<()> {
-    for entry in WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {
-        while let Some(namespace) = Namespace::adopt(entry.path()) {
-            unmount(namespace.path(), UnmountFlags::DETACH)?;
-        }
-    }
-    unless_absent(fs::remove_dir_all(folder))
 }
 
 /// Runs `work` in a namespace that lasts for as long as something refers to it.

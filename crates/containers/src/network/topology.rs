@@ -19,12 +19,13 @@ use serde::{Deserialize, Serialize};
 use super::attachment::Attachment;
 use super::error::{During, Error, Result, unless_absent};
 use super::links::{self, Below, LOOPBACK, Links, Way};
-use super::namespace::{self, Namespace};
+use super::namespace::Namespace;
 use super::nftables::Table;
 use super::range::{self, Range};
 use super::rules::{Hook, Ruleset, Step};
 use super::services::Catalog;
 use super::{DNS_ADDRESS, host, policy, proxy};
+use crate::mounts::remove_tree;
 
 const HUB: &str = "hub";
 const NODES: &str = "nodes";
@@ -224,7 +225,7 @@ impl Topology {
         let unplug = || {
             unless_absent(fs::remove_file(node.folder.join(RECORD)))?;
             self.hub.enter(Links::open)?.remove(&links::name_for(node.site.address))?;
-            namespace::remove_all(&node.folder)?;
+            remove_tree(&node.folder)?;
             self.nodes.lock().remove(&node.name);
             self.update_partitions().and(self.update_pods())
         };
@@ -246,7 +247,7 @@ impl Topology {
         let unplug = || {
             unless_absent(fs::remove_file(folder.join(RECORD)))?;
             node.namespace.enter(Links::open)?.remove(&links::name_for(pod.address))?;
-            namespace::remove_all(&folder)?;
+            remove_tree(&folder)?;
             node.pods.lock().remove(uid);
             self.update_pods()
         };
@@ -282,7 +283,7 @@ impl Node {
 }
 
 pub fn remove_namespaces(folder: &Path) -> Result<()> {
-    [NODES, HUB].iter().try_for_each(|it| namespace::remove_all(&folder.join(it))).during("remove the namespaces")
+    [NODES, HUB].iter().try_for_each(|it| remove_tree(&folder.join(it))).during("remove the namespaces")
 }
 
 /// The name, namespace and record of each that is whole. The others are removed.
@@ -294,7 +295,7 @@ fn adopt_children<T: DeserializeOwned>(folder: &Path) -> io::Result<Vec<(String,
         let record = fs::read(entry.path().join(RECORD)).ok().and_then(|it| serde_json::from_slice(&it).ok());
         match Namespace::adopt(&entry.path()).zip(record) {
             Some((namespace, record)) => whole.push((entry.file_name().to_string_lossy().into(), namespace, record)),
-            None => namespace::remove_all(&entry.path())?,
+            None => remove_tree(&entry.path())?,
         }
     }
     Ok(whole)

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::volumes::remove_tree;
+use crate::mounts::remove_tree;
 
 const LONGEST_MESSAGE: u64 = 4096;
 /// Neither through a link, nor waiting on a pipe.

@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use super::Error;
-use crate::volumes::remove_tree;
+use crate::mounts::{enclose, remove_tree, unmount_under};
 use crate::{engine, network};
 
 /// Its path is absolute. It does not exist until there is a local group.
@@ -15,7 +15,14 @@ pub struct Folder(pub PathBuf);
 
 impl Folder {
     pub(super) fn create(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.nodes())
+        self.parts().iter().try_for_each(|part| {
+            DirBuilder::new().recursive(true).mode(0o700).create(part)?;
+            enclose(part)
+        })
+    }
+
+    fn parts(&self) -> [PathBuf; 3] {
+        [self.engine(), self.network(), self.nodes()]
     }
 
     pub(super) fn engine(&self) -> PathBuf {
@@ -38,11 +45,12 @@ impl Folder {
             return Ok(());
         }
         // One failure does not keep the rest from going.
-        let (containers, network) = (engine::sweep(&self.engine()), network::sweep(&self.network()));
-        let mounts = engine::unmount_under(&self.nodes());
+        let containers = engine::sweep(&self.engine());
+        let mounts = self.parts().map(|part| unmount_under(&part));
+        let network = network::sweep(&self.network());
         containers?;
         network?;
-        Ok(mounts?)
+        Ok(mounts.into_iter().collect::<io::Result<()>>()?)
     }
 
     /// Comes after [`Self::sweep`].

@@ -126,11 +126,7 @@ fn mount(pod_files::Mount { source, destination, access, propagation }: pod_file
         target: destination.to_string_lossy().into_owned(),
         read_only: !matches!(access, Access::ReadWrite),
         recursive_read_only: matches!(access, Access::RecursivelyReadOnly),
-        propagation: match propagation {
-            pod_files::Propagation::None => engine::Propagation::None,
-            pod_files::Propagation::HostToContainer => engine::Propagation::HostToContainer,
-            pod_files::Propagation::Bidirectional => engine::Propagation::Bidirectional,
-        },
+        propagation,
     }
 }
 

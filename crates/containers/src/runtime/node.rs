@@ -17,8 +17,8 @@ use rustc_hash::FxHashMap;
 use super::node_logs::NodeLogs;
 use super::pod::Pod;
 use super::{Error, Parts, adoption, blocking};
+use crate::mounts::remove_tree;
 use crate::network::Namespace;
-use crate::volumes::remove_tree;
 
 pub struct Node {
     pub site: Arc<Site>,

@@ -15,7 +15,8 @@ use super::protocol::Plan;
 use super::root;
 use crate::engine::cgroups::{self, Cgroup};
 use crate::engine::error::{Result, Step};
-use crate::engine::{Error, mount_table, records};
+use crate::engine::{Error, records};
+use crate::mounts::table;
 
 /// Each container has a state folder of its own.
 const ID: &str = "container";
@@ -93,7 +94,7 @@ fn arrange_cgroups(plan: &Plan) -> Result<()> {
     }
     // In the other hierarchies runc would make cgroups that nothing removes, and crun refuses a hybrid host.
     let used = plan.cgroup.folders();
-    let mounts = mount_table::read().step("read the mounts")?;
+    let mounts = table::read().step("read the mounts")?;
     let hierarchies =
         mounts.iter().filter(|it| it.kind.starts_with("cgroup") && it.point.starts_with(cgroups::MOUNT_POINT));
     let mut unused = hierarchies.filter(|mount| !used.iter().any(|folder| folder.starts_with(&mount.point)));

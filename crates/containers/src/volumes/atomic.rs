@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use coracle_model::time::Timestamp;
 use walkdir::WalkDir;
 
-use super::remove_tree;
 use super::scratch::INHERIT_GROUP;
+use crate::mounts::remove_tree;
 
 const DATA: &str = "..data";
 const NEXT_DATA: &str = "..data_tmp";

@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::sharing;
+use crate::mounts;
 
 #[derive(Clone)]
 pub struct Layout(Arc<Path>);
@@ -33,7 +33,7 @@ impl Layout {
         let folder = self.pod(node, uid)?;
         // Volumes are open to every user of a container, and must not be to those of the machine.
         DirBuilder::new().recursive(true).mode(0o750).create(&folder)?;
-        sharing::share(&self.node(node))?;
+        mounts::share(&self.node(node))?;
         Ok(folder)
     }
 }

@@ -4,8 +4,10 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use super::kind::Kind;
-use super::{Volumes, layout, sharing, sub_path};
+use super::{Volumes, layout, sub_path};
+use crate::engine::Propagation;
 use crate::environment::Environment;
+use crate::mounts::table;
 use crate::pod_files::spec::{Container, Pod, VolumeMount};
 use crate::pod_files::{ConfigError, Prepared};
 
@@ -25,13 +27,6 @@ pub enum Access {
     /// The mounts below it stay as they are.
     ReadOnly,
     RecursivelyReadOnly,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Propagation {
-    None,
-    HostToContainer,
-    Bidirectional,
 }
 
 impl Mount {
@@ -95,15 +90,14 @@ fn access(wanted: &VolumeMount, is_projection: bool) -> Access {
 }
 
 fn propagation(wanted: &VolumeMount, path: &Path) -> Result<Propagation, ConfigError> {
-    let (propagation, tags, needed): (_, &[_], _) = match wanted.mount_propagation.as_str() {
-        "HostToContainer" => (Propagation::HostToContainer, &["shared:", "master:"], "shared or slave"),
-        "Bidirectional" => (Propagation::Bidirectional, &["shared:"], "shared"),
+    let (propagation, needed) = match wanted.mount_propagation.as_str() {
+        "HostToContainer" => (Propagation::HostToContainer, "shared or slave"),
+        "Bidirectional" => (Propagation::Bidirectional, "shared"),
         _ => return Ok(Propagation::None),
     };
-    if sharing::has_tag(path, tags)? {
-        Ok(propagation)
-    } else {
-        Err(ConfigError::NotShared { path: path.into(), needed })
+    match table::holding(&table::read()?, &path.canonicalize()?) {
+        Some(mount) if mount.shared || mount.slave && propagation == Propagation::HostToContainer => Ok(propagation),
+        _ => Err(ConfigError::NotShared { path: path.into(), needed }),
     }
 }
 

@@ -9,7 +9,8 @@ use std::path::Path;
 use coracle_cache::Cache;
 use rustix::mount::{MountFlags, mount};
 
-use super::{VolumeError, sharing};
+use super::VolumeError;
+use crate::mounts;
 use crate::pod_files::downward;
 use crate::pod_files::spec::{Container, EmptyDir, Pod};
 
@@ -71,7 +72,7 @@ pub fn prepare(path: &Path, medium: Medium, pod: &Pod) -> io::Result<()> {
         }
         Medium::Memory { bytes } => {
             fs::create_dir_all(path)?;
-            if sharing::is_mount_point(path)? {
+            if mounts::is_mount_point(path)? {
                 return Ok(());
             }
             let mut options = format!("mode={:o}", mode | libc::S_ISVTX);

@@ -13,8 +13,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags, chmod, fstat, mkdirat, open, openat
 use rustix::io::Errno;
 use rustix::mount::mount_bind_recursive;
 
-use super::remove_tree;
-use super::sharing::path_of;
+use crate::mounts::{path_of, remove_tree};
 
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 /// The kernel gives up on a link with `..` in it if anything on the machine is renamed or mounted meanwhile.

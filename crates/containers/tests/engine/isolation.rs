@@ -1,10 +1,12 @@
 //! What a container shares, and what it is kept from.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use coracle_containers::engine::{ContainerSpec, Error, Mount, PidMode, Propagation, Refusal, SandboxSpec};
 use rustix::mount::{MountPropagationFlags, UnmountFlags, mount_bind, mount_change, unmount};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::UnshareFlags;
 use serde_json::{Value, from_value, json};
 
@@ -19,6 +21,10 @@ crate::tests![
     a_pid_namespace_is_shared_with_the_pod_or_a_target,
     mounts_propagate_only_as_asked,
     a_volume_at_dev_is_left_as_it_is,
+    a_volume_is_mounted_where_a_dangling_link_leads,
+    an_exec_cannot_change_the_machines_null_device,
+    a_missing_working_folder_belongs_to_root,
+    a_root_of_any_depth_is_removed,
 ];
 
 fn secured(security: Value, spec: ContainerSpec) -> ContainerSpec {
@@ -141,8 +147,6 @@ async fn mounts_propagate_only_as_asked(rig: &Rig) {
         propagating("/both", Propagation::Bidirectional),
     ];
     let spec = secured(json!({"privileged": true}), ContainerSpec { mounts, ..rig.sleeper("app") });
-    assert!(matches!(sandbox.start(spec.clone()).await, Err(Error::Refused(Refusal::Propagation { .. }))));
-
     mount_change(&source, MountPropagationFlags::SHARED).unwrap();
     let container = sandbox.start(spec).await.unwrap();
     assert_eq!(container.exit(), None);
@@ -164,4 +168,40 @@ async fn a_volume_at_dev_is_left_as_it_is(rig: &Rig) {
     let spec = ContainerSpec { mounts: vec![volume(&dev, "/dev")], ..rig.script("app", "cat /dev/ptmx") };
     assert_eq!(output_of(&rig.sandbox().await, spec).await, "mine\n");
     assert_eq!(fs::read_to_string(dev.join("ptmx")).unwrap(), "mine\n");
+}
+
+async fn a_volume_is_mounted_where_a_dangling_link_leads(rig: &Rig) {
+    let (image, file, folder) = (rig.folder.join("upper"), rig.folder.join("file"), rig.folder.join("folder"));
+    fs::create_dir(&folder).unwrap();
+    fs::write(&file, "text\n").unwrap();
+    let outside = rig.folder.join("outside");
+    symlink("../../run/resolve/stub", image.join("etc/resolv.conf")).unwrap();
+    symlink(&outside, image.join("data")).unwrap();
+    let mounts = vec![volume(&file, "/etc/resolv.conf"), volume(&folder, "/data"), volume(&file, "/data/inner")];
+    let spec = ContainerSpec { mounts, ..rig.script("app", "cat /etc/resolv.conf /data/inner; touch /data/made") };
+    assert_eq!(output_of(&rig.sandbox().await, spec).await, "text\ntext\n");
+    assert!(folder.join("made").exists() && !outside.exists());
+}
+
+async fn an_exec_cannot_change_the_machines_null_device(rig: &Rig) {
+    let container = rig.sandbox().await.start(rig.sleeper("app")).await.unwrap();
+    // It asks for the mode that the device has. An external runtime may hand over the container's own instead.
+    let script = "[ /dev/stdin -ef /dev/null ] || ! chmod 666 /dev/stdin 2>/dev/null && cat && echo safe";
+    assert_eq!(ask(&container, script).await, "safe\n");
+}
+
+async fn a_missing_working_folder_belongs_to_root(rig: &Rig) {
+    let script = rig.script("app", "pwd; for path in . ..; do [ -O $path ] && echo mine; done; :");
+    let spec = ContainerSpec { image_user: "web".into(), working_dir: "/new/folder".into(), ..script };
+    assert_eq!(output_of(&rig.sandbox().await, spec).await, "/new/folder\n");
+}
+
+async fn a_root_of_any_depth_is_removed(rig: &Rig) {
+    let sandbox = rig.sandbox().await;
+    output_of(&sandbox, rig.script("app", &format!("mkdir -p {}", "x/".repeat(300)))).await;
+    let usual = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(200), ..usual }).unwrap();
+    let removed = sandbox.remove().await;
+    setrlimit(Resource::Nofile, usual).unwrap();
+    removed.unwrap();
 }

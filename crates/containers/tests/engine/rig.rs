@@ -75,7 +75,7 @@ impl Rig {
 impl Drop for Rig {
     fn drop(&mut self) {
         let swept = engine::sweep(&self.engine_folder());
-        engine::unmount_under(&self.folder).unwrap();
+        coracle_containers::mounts::unmount_under(&self.folder).unwrap();
         swept.unwrap();
     }
 }

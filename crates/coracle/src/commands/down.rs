@@ -10,7 +10,7 @@ use coracle_cluster::files::{self, DataFolder};
 use coracle_cluster::{kubeconfig, local};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::location::Location;
+use crate::location::{Location, holds_cluster};
 use crate::user_kubeconfig;
 
 /// After each signal, the folder's lock is looked at this many times, this far apart.
@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub fn run(Args { location, delete }: &Args) -> Result<ExitCode> {
-    if *delete && !DataFolder::exists(&location.folder()?) {
+    if *delete && !holds_cluster(&location.folder()?)? {
         writeln!(io::stdout(), "There is no cluster {location}.")?;
         return Ok(ExitCode::SUCCESS);
     }

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use coracle_cluster::files::{self, DataFolder};
+use coracle_cluster::files;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 use remote::Remote;
@@ -134,7 +134,7 @@ async fn list(cluster: ClusterChoice) -> Result<()> {
 impl ClusterChoice {
     async fn connect(self) -> Result<Remote> {
         if let Some(folder) = &self.dir {
-            ensure!(DataFolder::exists(folder), "there is no cluster in {}", folder.display());
+            ensure!(holds_cluster(folder)?, "there is no cluster in {}", folder.display());
         }
         let kubeconfig = self.dir.map(|folder| folder.join(files::KUBECONFIG)).or(self.kubeconfig);
         Remote::open(kubeconfig.as_deref(), self.context).await.context("cannot load the kubeconfig")

@@ -73,12 +73,12 @@ mod tests {
     use std::process::Command;
 
     use super::*;
-    use crate::engine::mount_table;
+    use crate::mounts::table;
 
     /// A hybrid host runs such programs too, in the hierarchy that has no controllers.
     #[test]
     fn the_v2_program_lets_only_harmless_devices_be_opened() {
-        let unified = mount_table::read().unwrap().into_iter().find(|mount| mount.kind == "cgroup2");
+        let unified = table::read().unwrap().into_iter().find(|mount| mount.kind == "cgroup2");
         let folder = unified.expect("a cgroup2 mount").point.join(format!("coracle-test-{}", std::process::id()));
         let (cgroup, nodes) = (Cgroup::V2(folder.clone()), tempfile::tempdir().unwrap());
         cgroup.create().expect("root");

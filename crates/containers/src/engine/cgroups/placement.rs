@@ -7,7 +7,7 @@ use rustix::fs::{Access, access};
 
 use super::{Cgroup, MOUNT_POINT, V2_CONTROLLERS, members, write};
 use crate::engine::error::{Error, Result, Step};
-use crate::engine::mount_table::{self, Mounted};
+use crate::mounts::table::{self, Mounted};
 
 pub fn check() -> Result<()> {
     let own = of_server()?;
@@ -31,7 +31,7 @@ pub fn choose_parent() -> Result<Cgroup> {
 
 fn of_server() -> Result<Cgroup> {
     let memberships = fs::read_to_string("/proc/self/cgroup").step("read the server's cgroups")?;
-    locate(&memberships, &mount_table::read().step("read the mounts")?)
+    locate(&memberships, &table::read().step("read the mounts")?)
 }
 
 fn missing(controller: &str) -> Error {
@@ -45,7 +45,7 @@ fn locate(memberships: &str, mounts: &[Mounted]) -> Result<Cgroup> {
         let path = entries.find(|(controllers, _)| names(controllers, controller))?.1;
         Some(PathBuf::from_iter(mount.point.join(Path::new(path).strip_prefix(&mount.root).ok()?).components()))
     };
-    if let Some(mount) = mount_table::holding(mounts, Path::new(MOUNT_POINT)).filter(|it| it.kind == "cgroup2") {
+    if let Some(mount) = table::holding(mounts, Path::new(MOUNT_POINT)).filter(|it| it.kind == "cgroup2") {
         return folder(mount, "").map(Cgroup::V2).ok_or_else(|| missing("unified"));
     }
     let v1 = |controller| {
@@ -81,7 +81,7 @@ mod tests {
 
     #[test]
     fn each_v1_hierarchy_has_its_own_path() {
-        let mounts = mount_table::parse(
+        let mounts = table::parse(
             b"1 0 0:1 / /sys/fs/cgroup rw - tmpfs tmpfs rw\n\
               2 1 0:2 / /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct\n\
               3 1 0:3 /outer /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n\
@@ -97,7 +97,7 @@ mod tests {
 
     #[test]
     fn v2_has_one_path() {
-        let mounts = mount_table::parse(b"1 0 0:1 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n");
+        let mounts = table::parse(b"1 0 0:1 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n");
         assert_eq!(locate("0::/user/login\n", &mounts).unwrap(), Cgroup::V2("/sys/fs/cgroup/user/login".into()));
     }
 

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use coracle_model::json::Json;
 
 use super::*;
+use crate::engine::Propagation;
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const MOUNT: &str = "volumeMounts: [{name: v, mountPath: /v}]";

@@ -57,7 +57,7 @@ impl LastSteps {
             rustix::mount::mount_move(WAITING_DEV, "/dev").step("mount the volume at /dev")?;
         }
         if self.first {
-            fs::create_dir_all(&self.working_dir).step(format_args!("make {}", self.working_dir.display()))?;
+            make_as_root(&self.working_dir).step(format_args!("make {}", self.working_dir.display()))?;
         }
         if self.read_only_root {
             let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).step("open the root")?;
@@ -101,6 +101,17 @@ impl Executor for LastSteps {
     fn validate(&self, _: &Spec) -> Result<(), ExecutorValidationError> {
         Ok(())
     }
+}
+
+/// As under runc, a user gets no folder to write to by naming one that is missing.
+fn make_as_root(folder: &Path) -> io::Result<()> {
+    let missing = Vec::from_iter(folder.ancestors().take_while(|it| !it.exists()));
+    fs::create_dir_all(folder)?;
+    for made in missing {
+        // A volume's `fsGroup` is handed down, and some file systems have no owners.
+        let _ = std::os::unix::fs::lchown(made, Some(0), None);
+    }
+    Ok(())
 }
 
 /// Otherwise only root could open `/dev/stdout`.

@@ -1,15 +1,15 @@
-//! Removing a tree that containers have written to, and that has mounts in it.
+//! Removing mounts, and trees that have mounts in them or that containers have written to.
 
 use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{AtFlags, Dir, Mode, OFlags, ResolveFlags, fstat, open, openat, openat2, unlinkat};
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, ResolveFlags, fstat, open, openat, openat2, unlinkat};
 use rustix::io::Errno;
 use rustix::mount::{MountPropagationFlags, UnmountFlags, mount_change, unmount};
 
-use super::sharing::path_of;
+use super::{path_of, table};
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 const NO_DETOURS: ResolveFlags = ResolveFlags::NO_SYMLINKS.union(ResolveFlags::NO_XDEV);
@@ -69,7 +69,35 @@ fn remove_or_enter(folder: &OwnedFd, name: &CStr) -> rustix::io::Result<Option<O
     }
 }
 
-fn detach(folder: &OwnedFd, name: &CStr) -> rustix::io::Result<()> {
+/// Detaches every mount at or under a folder, which may be missing, and leaves the files.
+pub fn unmount_under(folder: &Path) -> io::Result<()> {
+    let folder = match folder.canonicalize() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        folder => folder?,
+    };
+    let mut before = usize::MAX;
+    loop {
+        let points = table::read()?.into_iter().map(|mount| mount.point);
+        let mut points = Vec::from_iter(points.filter(|point| point.starts_with(&folder)));
+        match points.len() {
+            0 => return Ok(()),
+            left if left >= before => return Err(Errno::BUSY.into()),
+            left => before = left,
+        }
+        // The outermost take the others with them.
+        points.sort();
+        points.dedup_by(|inner, outer| inner.starts_with(outer));
+        for point in points {
+            match detach(CWD, &point) {
+                // It has gone meanwhile.
+                Ok(()) | Err(Errno::INVAL | Errno::NOENT) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+fn detach(folder: impl AsFd, name: impl rustix::path::Arg) -> rustix::io::Result<()> {
     let mount = openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
     // Or else the mounts below a bind would take their originals with them.
     mount_change(path_of(&mount), MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
@@ -90,8 +118,8 @@ mod tests {
     use rustix::mount::{MountFlags, mount, mount_bind, mount_bind_recursive};
 
     use super::*;
+    use crate::mounts::share;
     use crate::pod_files::tests::{Ground, names_in};
-    use crate::volumes::sharing;
 
     #[test]
     fn what_links_and_mounts_lead_to_is_spared() {
@@ -100,7 +128,7 @@ mod tests {
         for folder in [kept.join("inner"), doomed.join("a b/folder")] {
             fs::create_dir_all(folder).unwrap();
         }
-        sharing::share(&kept).unwrap();
+        share(&kept).unwrap();
         mount("tmpfs", kept.join("inner"), "tmpfs", MountFlags::empty(), None).unwrap();
         for file in [kept.join("file"), kept.join("inner/file"), doomed.join("file")] {
             fs::write(file, "data").unwrap();
@@ -117,6 +145,22 @@ mod tests {
         }
         assert_eq!(names_in(&ground), ["kept"]);
         assert_eq!([names_in(&kept), names_in(&kept.join("inner"))].concat(), ["file", "inner", "file"]);
+    }
+
+    #[test]
+    fn unmounting_a_bind_spares_the_mounts_below_its_source() {
+        let ground = Ground::new();
+        let (disk, node) = (ground.join("host/disk"), ground.join("node"));
+        [&disk, &node.join("sub path")].into_iter().try_for_each(fs::create_dir_all).unwrap();
+        [&ground.join("host"), &node].into_iter().try_for_each(|folder| share(folder)).unwrap();
+        mount("tmpfs", &disk, "tmpfs", MountFlags::empty(), None).unwrap();
+        fs::write(disk.join("file"), "data").unwrap();
+        for _ in 0..2 {
+            mount_bind_recursive(ground.join("host"), node.join("sub path")).unwrap();
+            unmount_under(&node).unwrap();
+            assert!(table::read().unwrap().iter().all(|mount| !mount.point.starts_with(&node)));
+            assert_eq!(names_in(&disk), ["file"]);
+        }
     }
 
     #[test]

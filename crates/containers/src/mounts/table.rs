@@ -5,9 +5,6 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use rustix::io::Errno;
-use rustix::mount::{UnmountFlags, unmount};
-
 pub struct Mounted {
     /// The folder of the file system that shows at `point`.
     pub root: PathBuf,
@@ -56,30 +53,6 @@ fn unescape(field: &[u8]) -> PathBuf {
 /// The mount on which a canonical path lies.
 pub fn holding<'a>(table: &'a [Mounted], path: &Path) -> Option<&'a Mounted> {
     table.iter().filter(|mount| path.starts_with(&mount.point)).max_by_key(|mount| mount.point.as_os_str().len())
-}
-
-/// Detaches every mount at or under a folder, which may be missing.
-pub fn unmount_under(folder: &Path) -> io::Result<()> {
-    let folder = match folder.canonicalize() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        folder => folder?,
-    };
-    let mut before = usize::MAX;
-    loop {
-        let mounts = Vec::from_iter(read()?.into_iter().filter(|mount| mount.point.starts_with(&folder)));
-        match mounts.len() {
-            0 => return Ok(()),
-            left if left >= before => return Err(Errno::BUSY.into()),
-            left => before = left,
-        }
-        for mount in mounts.iter().rev() {
-            match unmount(&mount.point, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW) {
-                // It is covered by another, or went with one.
-                Ok(()) | Err(Errno::INVAL | Errno::NOENT) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-    }
 }
 
 #[cfg(test)]
