@@ -23,6 +23,7 @@ mod openid;
 mod parity;
 mod reads;
 mod report;
+mod scenarios;
 mod shop;
 mod simulated_backends;
 mod simulated_pods;
@@ -162,6 +163,7 @@ pub async fn run(args: Args) -> Result<()> {
         images::CASES,
         validation::CASES,
         report::CASES,
+        scenarios::CASES,
         snapshots::CASES,
         kops::CASES,
         lifecycle::CASES,

@@ -16,15 +16,17 @@ const MAX_EVENTS: usize = 2000;
 
 /// The causes behind `suspects` or, where they lead to none, whatever is stuck in the cluster.
 pub fn causes(snapshot: Snapshot, suspects: Vec<Key>) -> Vec<Cause> {
-    let mut inquiry = Inquiry::new(snapshot);
-    let mut findings = match <[Key; 1]>::try_from(suspects) {
+    let (mut inquiry, has_suspects) = (Inquiry::new(snapshot), !suspects.is_empty());
+    let findings = match <[Key; 1]>::try_from(suspects) {
         Ok([only]) => inquiry.about(&only).findings,
         Err(suspects) => inquiry.behind(suspects).findings,
     };
-    if findings.is_empty() {
-        findings = inquiry.survey("").findings;
+    if !findings.is_empty() {
+        return findings.into_iter().map(cause).collect();
     }
-    findings.into_iter().map(cause).collect()
+    let caveat = if has_suspects { "perhaps unrelated: " } else { "" };
+    let stuck = inquiry.survey("").findings.into_iter().map(cause);
+    stuck.map(|cause| Cause { summary: format!("{caveat}{}", cause.summary), ..cause }).collect()
 }
 
 fn cause(finding: Finding) -> Cause {
