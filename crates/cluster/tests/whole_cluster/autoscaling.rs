@@ -102,9 +102,3 @@ fn watch_availability(cluster: &Cluster, app: &'static str) -> Arc<AtomicUsize> 
     });
     fewest
 }
-
-/// The messages of the events with this reason.
-fn events(cluster: &Cluster, reason: &str) -> Vec<String> {
-    let events = cluster.api().cache().objects(Resource::EVENTS, "").into_iter().map(|event| event.to_value());
-    events.filter(|event| event["reason"] == reason).map(|event| event["message"].text().to_owned()).collect()
-}

@@ -1,10 +1,9 @@
-//! Every component together.
+//! Every component together, where a test needs what a scenario lacks: chance, restarts or the cluster's insides.
 #![expect(clippy::unwrap_used, reason = "a failure should fail the test")]
 
 mod autoscaling;
 mod failures;
 mod histories;
-mod incidents;
 mod storage;
 
 use std::sync::{Arc, Mutex};

@@ -83,6 +83,7 @@ fn leads(stage: &mut Stage, object: &Object, pod: &Pod, verdict: Option<&Verdict
     let has_nodes = stage.sees(Resource::NODES, "");
     let refusal = match stage.placement.place(pod, &mut Chance::seeded(0)) {
         Err(refusal) if has_nodes => refusal,
+        _ if awaited_claims(stage, pod).next().is_some() => return awaited_claims(stage, pod).map(Lead::See).collect(),
         outcome => return vec![not_refused(stage, object, pod, outcome.ok().as_deref()).into()],
     };
     if let Some(problem) = refusal.claim_problem() {
@@ -176,6 +177,13 @@ fn not_refused(stage: &Stage, object: &Object, pod: &Pod, node: Option<&str>) ->
         ),
         false => Cause::passing(&family, format!("{} waits for the scheduler", stage.name(&pod.key))),
     }
+}
+
+/// The scheduler has chosen a node for these, and binds the pod only once they have their volumes.
+fn awaited_claims(stage: &Stage, pod: &Pod) -> impl Iterator<Item = Key> {
+    use coracle_scheduler::storage::Claim;
+    let claims = pod.mounts.iter().filter_map(|it| stage.snapshot.get::<Claim>(&it.claim.namespace, &it.claim.name));
+    claims.filter(|claim| !claim.is_bound() && claim.selected_node().is_some()).map(|claim| claim.key().clone())
 }
 
 fn claim_lead(stage: &Stage, pod: &Pod, ClaimProblem { claim, cause }: &ClaimProblem) -> Lead {
