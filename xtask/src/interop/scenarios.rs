@@ -89,7 +89,10 @@ async fn a_wrong_file_stops_every_scenario(sandbox: &Sandbox, _: &Kubectl) -> Re
     write(sandbox, TOO_MANY)?;
     expect::mentions(&failure(sandbox, "--focus few").await?, &["leave none"])?;
     fs::write(sandbox.folder().join("my tests/b.yaml"), "scenario: b\r\nsteps:\r\n  - slep: 1s\r\n")?;
-    expect::reads(&failure(sandbox, "").await?, "error: my tests/b.yaml:3: steps[0].slep: unknown key: did you mean sleep?")
+    expect::reads(
+        &failure(sandbox, "").await?,
+        "error: my tests/b.yaml:3: steps[0].slep: unknown key: did you mean sleep?",
+    )
 }
 
 async fn a_live_cluster_is_played_on_and_left_as_it_was(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {

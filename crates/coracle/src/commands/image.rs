@@ -17,6 +17,8 @@ use remote::Remote;
 use tabwriter::TabWriter;
 use tokio_util::io::ReaderStream;
 
+use crate::location::holds_cluster;
+
 pub const EXAMPLES: &str = "Examples:
   docker save web:1 | coracle image load -
   coracle image load web.tar.gz --name web:dev

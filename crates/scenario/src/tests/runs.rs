@@ -38,7 +38,9 @@ fn a_seed_fixes_the_trace_whatever_runs_beside_it_and_however_the_file_is_saved(
         fs::read_to_string(path).unwrap()
     };
     let first = trace(&both, 7, 1);
-    assert!(first.lines().count() > 500 && first.lines().all(|it| serde_json::from_str::<serde_json::Value>(it).is_ok()));
+    assert!(
+        first.lines().count() > 500 && first.lines().all(|it| serde_json::from_str::<serde_json::Value>(it).is_ok())
+    );
     assert!(first == trace(&format!("\u{feff}{}", both.replace('\n', "\r\n")), 7, 2));
     assert!(first.lines().skip(1).ne(trace(&both, 8, 2).lines().skip(1)));
 }
