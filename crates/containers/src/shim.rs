@@ -6,6 +6,7 @@
 #![allow(clippy::disallowed_methods, reason = "real containers only run in real time")]
 
 mod attachments;
+mod destinations;
 mod embedded;
 mod exec;
 mod external;

@@ -3,7 +3,6 @@
 //! Only the part of it that runs inside the container is used: namespaces, mounts, devices, the terminal and the user.
 //! Its cgroup manager wants one path for all v1 hierarchies, and takes most of the time of a start.
 
-mod destinations;
 mod last_steps;
 
 use std::error::Error as _;
@@ -47,7 +46,6 @@ pub fn start(order: Order) -> Result<Pid> {
     }
 
     if order.joins.is_none() {
-        destinations::resolve(&mut spec, root::FOLDER.as_ref())?;
         rustix::mount::mount_bind(root::FOLDER, PLAIN_PATH).step("mount the container's root")?;
     }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::protocol::{self, Exec, Failure, Plan};
 use super::user::User;
-use super::{adjust_oom_score, embedded, external, root};
+use super::{adjust_oom_score, destinations, embedded, external, root};
 use crate::engine::error::{Result, Step};
 use crate::engine::process::Process;
 use crate::engine::{Error, records, syscalls};
@@ -113,6 +113,7 @@ fn prepare_container(plan: &Plan) -> Result<(Value, User)> {
     {
         env.push(format!("HOME={home}").into());
     }
+    destinations::resolve(&mut config, root::FOLDER.as_ref())?;
     if plan.oci_runtime.is_some() {
         external::adapt(plan, &mut config)?;
     }

@@ -1,29 +1,32 @@
 //! Follows the image's links to where each volume is mounted.
 //!
-//! libcontainer fails at a link to something that does not exist yet, as many an `/etc/resolv.conf` is.
+//! libcontainer and crun fail at a link to something that does not exist yet, as many an `/etc/resolv.conf` is.
 
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use libcontainer::oci_spec::runtime::Spec;
 use rustix::io::Errno;
+use serde_json::Value;
 
 use crate::engine::error::{Result, Step};
 
 /// As the kernel allows.
 const MOST_LINKS: usize = 40;
 
-/// Nothing runs in `root` yet. The outcome is still only a path, which libcontainer resolves inside the root.
-pub fn resolve(spec: &mut Spec, root: &Path) -> Result<()> {
+/// Nothing runs in `root` yet. The outcome is still only a path, which the runtime resolves inside the root.
+pub fn resolve(config: &mut Value, root: &Path) -> Result<()> {
     let mut covered = Vec::new();
-    for mount in spec.mounts_mut().iter_mut().flatten() {
-        if mount.typ().as_deref() == Some("bind") {
-            let stated = mount.destination();
-            let place = follow(root, stated, &covered).step(format_args!("mount a volume at {}", stated.display()))?;
-            mount.set_destination(place);
+    for mount in config.get_mut("mounts").and_then(Value::as_array_mut).into_iter().flatten() {
+        let mut place = PathBuf::from(mount["destination"].as_str().unwrap_or_default());
+        if mount["type"] == "bind" {
+            place = follow(root, &place, &covered).step(format_args!("mount a volume at {}", place.display()))?;
+            // JSON cannot hold every path. The runtime then follows the links itself.
+            if let Some(text) = place.to_str() {
+                mount["destination"] = text.into();
+            }
         }
-        covered.push(mount.destination().clone());
+        covered.push(place);
     }
     Ok(())
 }
