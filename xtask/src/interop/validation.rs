@@ -57,7 +57,10 @@ async fn a_critical_pod_that_cannot_fit_is_named(sandbox: &Sandbox, kubectl: &Ku
     expect::mentions(&table, &["VALIDATION ERRORS", &format!("Pod kube-system/giant {message}"), "Validation Failed"])?;
 
     let output = validate(sandbox, "-o json").await?.failure()?;
-    let report: Value = serde_json::from_str(output.lines().next().unwrap_or_default())?;
+    let mut report: Value = serde_json::from_str(output.lines().next().unwrap_or_default())?;
+    let causes = report["failures"][0].as_object_mut().and_then(|it| it.remove("causes")).unwrap_or_default();
+    let is_explained = causes[0]["reason"] == "RequestTooLarge" && causes[0]["fixes"][0]["checked"] == true;
+    ensure!(is_explained, "unexpected causes: {causes}");
     let failures = json!([{"type": "Pod", "name": "kube-system/giant", "message": message}]);
     ensure!(report["failures"] == failures, "unexpected report: {report}");
 

@@ -42,7 +42,7 @@ impl Source {
         let name = self.name.clone().or_else(|| variable("KOPS_CLUSTER_NAME").filter(|_| self.context.is_none()));
         let address = self.state.clone().or_else(|| variable("KOPS_STATE_STORE"));
         let origin = if self.from.is_empty() {
-            Origin::Live(self.connect(name.as_deref(), address.is_some()).await?)
+            Origin::Live(Box::new(self.connect(name.as_deref(), address.is_some()).await?))
         } else {
             Origin::Files(Box::new(read_dumps(&self.from)?))
         };
@@ -81,7 +81,7 @@ pub struct Reader {
 
 enum Origin {
     Files(Box<Snapshot>),
-    Live(LiveCluster),
+    Live(Box<LiveCluster>),
 }
 
 impl Reader {

@@ -166,7 +166,7 @@ impl Compactor<'_, '_> {
     /// Whether it is anything but null.
     fn value(&mut self, depth: usize, is_metadata: bool) -> Result<bool, Fault> {
         match self.peek()? {
-            b'"' => drop(self.string()?),
+            b'"' => _ = self.string()?,
             b'{' | b'[' if depth >= MAX_DEPTH => {
                 return Err(self.input.place().fault(format!("it is nested more than {MAX_DEPTH} deep")));
             }

@@ -76,31 +76,28 @@ impl Template {
     }
 
     pub fn node(&self, name: &str, zone: &Text) -> Node {
-        let relabel = |node: &Node, label: &dyn Fn(&str, &str) -> Option<(Text, Text)>| {
-            node.labels.iter().filter_map(|(key, value)| label(key, value)).collect::<Labels>()
-        };
         let node = match &self.model {
             Model::Machine(spec, origin) => {
                 let spec = InstanceSpec { zone: zone.clone(), ..InstanceSpec::clone(spec) };
                 let simulated = (spec.machine.provider == fleet::SIMULATED).then(Simulated::default);
                 let node = coracle_node::foreseen(name, &spec, simulated.as_ref().map(Runtime::identity));
-                let labels = relabel(&node, &|key, value| match key {
-                    fleet::GROUP_LABEL if *origin != Origin::Coracle => Some((KOPS_LABEL.into(), value.into())),
-                    _ => Some((key.into(), value.into())),
+                let labels = node.labels.iter().map(|(key, value)| match key.as_str() {
+                    fleet::GROUP_LABEL if *origin != Origin::Coracle => (KOPS_LABEL.into(), value.clone()),
+                    _ => (key.clone(), value.clone()),
                 });
-                Node { labels, ..node }
+                Node { labels: labels.collect(), ..node }
             }
             Model::Like(node) => {
-                let labels = relabel(node, &|key, value| match key {
-                    Labels::HOSTNAME => Some((key.into(), name.into())),
-                    _ if key.ends_with("/zone") && !zone.is_empty() => Some((key.into(), zone.clone())),
-                    _ => Some((key.into(), value.into())),
+                let labels = node.labels.iter().map(|(key, value)| match key.as_str() {
+                    Labels::HOSTNAME => (key.clone(), name.into()),
+                    _ if key.ends_with("/zone") && !zone.is_empty() => (key.clone(), zone.clone()),
+                    _ => (key.clone(), value.clone()),
                 });
                 let lasting =
                     node.taints.iter().filter(|taint| !PASSING_TAINTS.iter().any(|it| taint.key.starts_with(it)));
                 Node {
                     name: name.into(),
-                    labels,
+                    labels: labels.collect(),
                     taints: lasting.cloned().collect(),
                     allocatable: node.allocatable.clone(),
                     ..Node::default()

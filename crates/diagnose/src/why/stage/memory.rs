@@ -19,6 +19,7 @@ use crate::why::trouble::{Cause, Lead, Trouble};
 use crate::why::{pods, scheduling};
 
 pub type Answers<K, V> = RefCell<FxHashMap<K, V>>;
+type AttachmentsByVolume = BTreeMap<Text, Vec<Typed<Attachment>>>;
 
 /// It is about the snapshot as it was taken, and not about any trial.
 #[derive(Default)]
@@ -32,8 +33,7 @@ pub struct Memory {
     pub ailing: Answers<pods::Likeness, Option<Trouble>>,
     pub standings: Answers<Key, Option<Rc<Standing>>>,
     pub templates: Answers<(), Rc<[(Text, Node)]>>,
-    /// By volume.
-    pub attachments: Answers<(), Rc<BTreeMap<Text, Vec<Typed<Attachment>>>>>,
+    pub attachments: Answers<(), Rc<AttachmentsByVolume>>,
     pub unbound_volumes: Answers<(), Rc<[Typed<Volume>]>>,
     /// By driver and node.
     pub unregistered: Answers<(Text, Option<Text>), Cause>,
