@@ -87,6 +87,7 @@ fn faults_of_groups_and_drivers_last_until_they_are_left_out() {
 - repeat: {times: 2, steps: [{kill: {group: nodes, limit: 1}}]}
 - assert: [{kind: Node, count: 1}, {why: ig/nodes, reason: NoCapacity}]
   timeout: 2m
+  for: 1m
 - groupFault: {group: nodes}
 - assert: {kind: Node, ready: true, count: 3}
 "#,
