@@ -5,6 +5,7 @@ mod kinds;
 mod listing;
 mod log;
 mod scan;
+mod singles;
 #[cfg(test)]
 mod tests;
 mod yaml;

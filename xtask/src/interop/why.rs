@@ -107,9 +107,10 @@ impl Case {
         fs::write(sandbox.folder().join("objects.json"), objects::list(&self.objects)?.to_string())?;
         fs::write(sandbox.folder().join("pinned.json"), objects::list(&self.pinned)?.to_string())?;
         let mut upstream = if self.upstream { Some(Upstream::start(binaries).await?) } else { None };
+        let flags = if self.objects.is_empty() { "--store memory" } else { "--store memory -f objects.json" };
         let kubeconfig = match &mut upstream {
             Some(upstream) => upstream.start_scheduler_and_controllers().map(|()| upstream.kubeconfig())?,
-            None => sandbox.up("--store memory -f objects.json").await.map(|_| sandbox.cluster_file("kubeconfig"))?,
+            None => sandbox.up(flags).await.map(|_| sandbox.cluster_file("kubeconfig"))?,
         };
         let session = Session::open(sandbox.folder(), kubeconfig, binary, binaries, &self.setup).await?;
         let mut answers = Vec::new();

@@ -6,6 +6,7 @@ use coracle_model::{Resource, Text};
 
 use super::kinds::Kinds;
 use super::listing::{Contents, Extent, Listing};
+use super::singles;
 use crate::intake::{Item, Restored, parallel};
 use crate::{Coverage, Kind, Snapshot};
 
@@ -13,7 +14,7 @@ pub fn snapshot(contents: Contents, title: String) -> Snapshot {
     let mut snapshot = Snapshot::new(contents.cluster.unwrap_or(title), contents.answered);
     let kinds = Kinds::of(&contents.listings);
     kinds.all().for_each(|kind| snapshot.learn(kind.clone()));
-    let mut malformed = BTreeMap::new();
+    let (mut malformed, mut single_kinds) = (BTreeMap::new(), BTreeSet::new());
     for Listing { kind, group, items, extent } in contents.listings {
         let restore = |item: Item| kinds.get(item.group(), &item.kind).map(|it| (it, item.restore(it)));
         let objects = Vec::from_iter(parallel::map(items, restore).into_iter().flatten());
@@ -23,6 +24,7 @@ pub fn snapshot(contents: Contents, title: String) -> Snapshot {
             }
             snapshot.widen(kind.resource, namespace);
         }
+        single_kinds.extend(objects.iter().filter(|_| extent == Extent::Single).map(|(kind, _)| kind.resource));
         for (kind, restored) in objects {
             match restored {
                 Ok(_) => snapshot.admit(kind.resource, restored),
@@ -30,6 +32,7 @@ pub fn snapshot(contents: Contents, title: String) -> Snapshot {
             }
         }
     }
+    singles::cover(&mut snapshot, &single_kinds);
     malformed.into_iter().for_each(|(resource, cause)| snapshot.cover(resource, Coverage::Nowhere(cause)));
     let groups: BTreeMap<_, _> = contents.groups.into_iter().map(|group| (group.name.clone(), group)).collect();
     snapshot.kops_groups = groups.into_values().collect();
@@ -43,7 +46,7 @@ fn covered<'a>(extent: &Extent, listed: Option<&'a Kind>, objects: &[(&'a Kind, 
     let namespaces: BTreeSet<_> = namespaces.filter(|namespace| !namespace.is_empty()).collect();
     let spanned = if namespaces.len() > 1 { Some(Text::default()) } else { namespaces.first().copied().cloned() };
     let (kinds, namespace) = match extent {
-        Extent::Unknown => return Vec::new(),
+        Extent::Unknown | Extent::Single => return Vec::new(),
         Extent::Mixed => {
             let present: BTreeMap<_, _> = objects.iter().map(|(kind, _)| (kind.resource, *kind)).collect();
             (Vec::from_iter(present.into_values()), spanned)

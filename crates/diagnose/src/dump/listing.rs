@@ -78,6 +78,8 @@ pub struct Listing {
 #[derive(Debug, PartialEq)]
 pub enum Extent {
     Unknown,
+    /// One object, which may be among others that make a cluster together.
+    Single,
     /// A `List`, as `kubectl get` prints.
     Mixed,
     /// Such as a `PodList`. Its place in a `cluster-info dump` may tell its namespace even if it is empty.
@@ -100,7 +102,7 @@ impl Listing {
             Some(_) if document.continuation().is_some() => Extent::Unknown,
             Some("") => Extent::Mixed,
             Some(_) => Extent::OneKind { namespace: None },
-            None => Extent::Unknown,
+            None => Extent::Single,
         };
         let Document { head, mut items } = document;
         let is_built_in = !head.group().contains('.') || head.group().ends_with(".k8s.io");

@@ -107,7 +107,7 @@ impl Log {
 
     fn page(&mut self, mut page: Listing, request: Option<Request>, is_last: bool) -> Result<(), Fault> {
         if page.kind.is_empty() {
-            return self.contents.push(page);
+            return self.contents.push(Listing { extent: Extent::Unknown, ..page });
         }
         let list = request.as_ref().map_or(page.kind.as_str(), |request| request.url.path()).to_owned();
         let continues = request.as_ref().is_some_and(|request| request.has("continue"));

@@ -87,6 +87,7 @@ fn a_dump_reads_the_same_however_it_was_saved() {
         gzip.write_all(text.as_bytes()).unwrap();
         let variants = [
             text.replace('\n', "\r\n").into_bytes(),
+            text.replace('\n', "\r").into_bytes(),
             format!("\u{feff}{text}").into_bytes(),
             format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
             format!("[me@box ~]$ kubectl get\nWarning: old\nerror: a: b\nnote: c\n{text}me@box:~$ ").into_bytes(),
@@ -218,7 +219,7 @@ fn a_kops_log_validates_as_kops_did() {
     nodes["items"][0]["metadata"]["labels"] = json!({"kops.k8s.io/instancegroup": "main"});
     let table = "INSTANCE GROUPS\nNAME\tROLE\tMACHINETYPE\tMIN\tMAX\tSUBNETS\nmain\t\tMaster\tt3.medium\t1\t1\ta,b\n\nNODE STATUS\n";
     let log = format!("Validating cluster shop.test\n\n{}{table}", plain_log("/api/v1/nodes", &nodes));
-    for log in [log.replace('\t', "   "), log.replace(' ', "\u{a0}"), log] {
+    for log in [log.replace('\t', "   "), log.replace('\n', "\r"), log.replace(' ', "\u{a0}"), log] {
         let report = validate(&read(log).unwrap()).to_string().split_whitespace().collect::<Vec<_>>().join(" ");
         for part in
             ["cluster shop.test", "main Master t3.medium 1 1 a,b", r#"node "i-1" of role "master" is not ready"#]
@@ -298,4 +299,18 @@ fn an_object_with_a_field_of_the_wrong_type_is_a_gap_that_names_it() {
         assert!(matches!(&cause, GapCause::Malformed(text) if text.starts_with(key)), "{cause}");
         assert_eq!(keys(&snapshot), ["nodes n1"]);
     }
+}
+
+#[test]
+fn single_objects_are_a_cluster_unless_a_pod_tells_of_other_nodes() {
+    let covers = |pod: &str| {
+        let object =
+            |kind, rest| format!("---\napiVersion: v1\nkind: {kind}\nmetadata: {{name: a, namespace: shop}}\n{rest}\n");
+        let snapshot = read([object("Node", ""), object("ConfigMap", ""), object("Pod", pod)].concat()).unwrap();
+        [Resource::NODES, Resource::PODS, Resource::CONFIG_MAPS].map(|kind| snapshot.gap(kind, "shop").is_none())
+    };
+    let tried =
+        |nodes| format!("status: {{conditions: [{{type: PodScheduled, message: 0/{nodes} nodes are available}}]}}");
+    assert_eq!([covers("spec: {nodeName: a}"), covers(&tried(1))], [[true, true, false]; 2]);
+    assert_eq!([covers("spec: {nodeName: b}"), covers(&tried(2))], [[false; 3]; 2]);
 }

@@ -86,6 +86,11 @@ impl<'a> Input<'a> {
         if self.reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.block)? as u64 == MAX_LINE_BYTES {
             return Err(io::Error::other("a line is longer than 1 GiB"));
         }
+        // A carriage return on its own ends a line too.
+        let returns = memchr::memchr_iter(b'\r', &self.block);
+        for at in Vec::from_iter(returns.filter(|at| self.block.get(at + 1) != Some(&b'\n'))) {
+            self.block[at] = b'\n';
+        }
         Ok(true)
     }
 

@@ -2,6 +2,7 @@
 
 mod causes;
 mod gate;
+mod podless;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -18,6 +19,7 @@ use super::{examine, workloads};
 const UNSCALABLE: [Resource; 3] = [Resource::DAEMON_SETS, Resource::JOBS, Resource::PODS];
 /// So many pods that are not ready are looked at, to tell whether a budget will recover by itself.
 const MOST_EXAMINED: usize = 10;
+const SYMPTOM: &str = "allows no eviction";
 
 /// A budget, with the counts that its controller would come to.
 pub struct Standing {
@@ -115,12 +117,15 @@ pub fn refusal(stage: &mut Stage, budget: &Key, victim: &Key) -> Vec<Lead> {
 }
 
 pub fn examine(stage: &Stage, object: &Object) -> Option<Trouble> {
-    stage.sees(Resource::PODS, object.namespace());
+    let sees_pods = stage.sees(Resource::PODS, object.namespace());
     let standing = Standing::of(stage, &object.key)?;
+    if standing.pods.is_empty() && !sees_pods {
+        return Some(Trouble::new(SYMPTOM, podless::flaw(stage, &standing)?));
+    }
     let leads = match standing.flaw(stage, standing.sample(stage)?) {
         Some(cause) => vec![cause.into()],
         None if standing.allowed() == 0 => standing.lacking.iter().cloned().map(Lead::from).collect(),
         None => return None,
     };
-    Some(Trouble { symptom: "allows no eviction".to_owned(), leads })
+    Some(Trouble { symptom: SYMPTOM.to_owned(), leads })
 }

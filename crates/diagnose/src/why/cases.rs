@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use coracle_model::Key;
+use coracle_model::{Key, Resource};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stage::Stage;
@@ -47,9 +47,10 @@ impl Cases {
         is_wanted: impl Fn(&Cause) -> bool,
     ) {
         let mut seen = FxHashSet::from_iter([start.0.clone()]);
-        let mut paths = vec![vec![start]];
+        let (mut paths, mut has_cause) = (vec![vec![start.clone()]], false);
         while let Some(path) = paths.pop() {
             for lead in path.last().into_iter().flat_map(|(_, trouble)| &trouble.leads) {
+                has_cause |= matches!(lead, Lead::Cause(_));
                 match lead {
                     Lead::Cause(cause) if is_wanted(cause) => self.add(stage, cause, &path),
                     Lead::See(next) if seen.insert(next.clone()) => {
@@ -58,6 +59,17 @@ impl Cases {
                     }
                     _ => {}
                 }
+            }
+        }
+        let (key, trouble) = &start;
+        // A pod that is in trouble is never passed over for want of a cause.
+        if !has_cause
+            && key.resource == Resource::PODS
+            && stage.snapshot.object(key).is_some_and(|it| stage.is_settled(it))
+        {
+            let cause = Cause::waiting(&stage.family_of(key), format!("pod {}: {}", key.name, trouble.symptom), true);
+            if is_wanted(&cause) {
+                self.add(stage, &Rc::new(cause), &[start]);
             }
         }
     }

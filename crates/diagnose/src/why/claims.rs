@@ -2,6 +2,8 @@
 
 mod binding;
 mod consumers;
+mod drivers;
+mod failure;
 mod matching;
 mod places;
 
@@ -10,9 +12,11 @@ use std::sync::Arc;
 pub use binding::unserved;
 use coracle_model::json::Json;
 use coracle_model::views::Typed;
-use coracle_model::{Key, Object, Resource, Text, conditions};
+use coracle_model::{Key, Object, conditions};
 use coracle_scheduler::Pod;
-use coracle_scheduler::storage::{CLAIMS, Claim, NodeDrivers, VOLUMES};
+use coracle_scheduler::storage::{CLAIMS, Claim, VOLUMES};
+pub use drivers::{lacks_driver, unregistered};
+pub use failure::VolumeFailure;
 pub use places::{free_volume_at, place_of, rival_node, volumes_of, zones_for};
 use serde_json::json;
 
@@ -101,48 +105,4 @@ pub fn missing(stage: &Stage, pod: &Pod, claim: &Key) -> Cause {
         stage.change_template(&pod.key, patch),
         Goal::Runs(vec![pod.key.clone()]),
     )
-}
-
-/// A driver is missing from `node` or, without one, from every node.
-pub fn unregistered(stage: &Stage, driver: &str, node: Option<&str>) -> Cause {
-    stage.recall(&stage.memory.unregistered, (driver.into(), node.map(Text::from)), || {
-        absent_driver(stage, driver, node)
-    })
-}
-
-fn absent_driver(stage: &Stage, driver: &str, node: Option<&str>) -> Cause {
-    let having = stage.snapshot.list::<NodeDrivers>("").filter(|it| it.has(driver)).count();
-    let message = match node.filter(|_| having > 0) {
-        Some(node) => {
-            format!("the CSI driver {driver} has registered on {}, but not on {node}", prose::count(having, "node"))
-        }
-        None => format!(
-            "the CSI driver {driver} has registered on no node{}",
-            node.map(|it| format!(", and {it} needs it")).unwrap_or_default()
-        ),
-    };
-    let mentions =
-        |pod: &Object| str::from_utf8(pod.body()).is_ok_and(|json| json.contains(driver) && json.contains("registra"));
-    let set = stage
-        .one_of_each(Resource::DAEMON_SETS)
-        .into_iter()
-        .find(|pod| mentions(&pod.object))
-        .map(|pod| stage.family_of(pod.key()));
-    let detail = set.zip(node).map(|(set, node)| {
-        match stage.pods_on(node).into_iter().find(|pod| stage.family_of(pod.key()) == set) {
-            Some(pod) if pod.ready => {
-                format!("Its pod {} runs there: see the log of its registrar, and the socket's path", pod.key())
-            }
-            Some(pod) => format!("Its pod {} is not ready there", pod.key()),
-            None => format!(
-                "{} has no pod there: compare its tolerations and node selector with the node",
-                stage.name(&set)
-            ),
-        }
-    });
-    let (subject, field) = match node.filter(|_| having > 0) {
-        Some(node) => (Resource::CSI_NODES.key("", node), format!("spec.drivers[{driver}]")),
-        None => (Resource::CSI_DRIVERS.key("", driver), String::new()),
-    };
-    Cause::new(&subject, "DriverNotRegistered", message).at(field).detail(detail)
 }

@@ -14,7 +14,7 @@ pub use scale_down::{Keepers, is_freed};
 
 use super::action::{Action, shell};
 use super::prose;
-use super::stage::{PATIENCE_SECONDS, Stage};
+use super::stage::Stage;
 use super::trouble::{Cause, Lead, Trouble};
 
 /// A condition that is bad when it is true has one of these in its type. Others, such as `KernelReady`, are good then.
@@ -99,7 +99,7 @@ fn not_ready(stage: &Stage, node: &Typed<NodeState>) -> Cause {
 fn complaint(stage: &Stage, node: &Typed<NodeState>, said: &str, how_long: &str) -> Cause {
     let (key, name) = (node.key(), node.name());
     let is_usual_at_first = said.is_empty() || said.contains("NetworkPluginNotReady");
-    if is_usual_at_first && !stage.has_lasted(node.meta().creation_timestamp, PATIENCE_SECONDS) {
+    if is_usual_at_first && !stage.is_settled(&node.object) {
         return Cause::passing(key, format!("node {name} is starting"));
     }
     let hint = HINTS.iter().find(|(sign, _)| said.contains(sign)).map(|(_, hint)| (*hint).to_owned());

@@ -18,6 +18,12 @@ pub fn key_of(snapshot: &Snapshot, namespace: &str, owner: &OwnerReference) -> K
     }
 }
 
+/// An object that was written by hand may have no UID, and a reference to it none.
+pub fn refers_to(reference: &OwnerReference, owner: &Object) -> bool {
+    let is_namesake = reference.kind == owner.kind && reference.name == *owner.name();
+    is_namesake && (reference.uid == owner.meta.uid || reference.uid.is_empty() || owner.meta.uid.is_empty())
+}
+
 /// Its controller, or the one behind its ReplicaSet. A pod with neither, or with a node for it, stands for itself.
 pub fn family_of(snapshot: &Snapshot, pod: &Object) -> Key {
     let Some(controller) = pod.meta.controller().filter(|it| it.kind != "Node") else { return pod.key.clone() };

@@ -1,6 +1,7 @@
 //! Why a pod is not ready.
 
 mod containers;
+mod mount_events;
 mod mounts;
 mod references;
 mod signs;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 
 use coracle_model::json::Json;
 use coracle_model::views::{NodeState, Phase, PodState, Typed};
-use coracle_model::{Key, Object, Resource, Text, conditions};
+use coracle_model::{Key, Object, Resource, conditions};
 use serde_json::{Value, json};
 use signs::Signs;
 
@@ -31,7 +32,7 @@ pub struct Patient<'a> {
 }
 
 /// Pods of one controller whose containers are in the same states have the same causes.
-pub type Likeness = (Text, Vec<Signs>);
+pub type Likeness = (Key, Vec<Signs>);
 
 pub fn examine(stage: &mut Stage, object: &Arc<Object>) -> Option<Trouble> {
     let pod = Typed::<PodState>::new(object.clone());
@@ -78,7 +79,10 @@ fn on_node(stage: &Stage, pod: &Typed<PodState>) -> Option<Trouble> {
     let controller =
         pod.meta().controller().filter(|_| pod.phase != Phase::Failed && stage.snapshot.object(&node).is_some());
     match controller.zip(Signs::of_failing(object)) {
-        Some((controller, signs)) => stage.recall(&stage.memory.ailing, (controller.uid.clone(), signs), diagnose),
+        Some((controller, signs)) => {
+            let controller = owner::key_of(&stage.snapshot, object.namespace(), controller);
+            stage.recall(&stage.memory.ailing, (controller, signs), diagnose)
+        }
         None => diagnose(),
     }
 }

@@ -16,6 +16,7 @@ use coracle_model::json::Json;
 use coracle_model::views::{NodeState, PodState, Taint, Toleration, Typed};
 use coracle_model::world::Chance;
 use coracle_model::{Key, Object, Resource, Text, conditions};
+use coracle_scheduler::storage::Claim;
 use coracle_scheduler::{ClaimCause, ClaimProblem, Pod, Preemption, Refusal, SharedTemplate, Unschedulable};
 pub use refusals::describe;
 pub use remedies::{Remedies, enlarged, remedies};
@@ -78,6 +79,10 @@ fn autoscalers_verdicts(stage: &mut Stage) -> Rc<BTreeMap<Key, Verdict>> {
 fn leads(stage: &mut Stage, object: &Object, pod: &Pod, verdict: Option<&Verdict>) -> Vec<Lead> {
     if pod.gated {
         return vec![gated(stage, object).into()];
+    }
+    let unexamined = unexamined_claims(stage, object);
+    if !unexamined.is_empty() {
+        return unexamined;
     }
     stage.sees(Resource::PODS, "");
     let has_nodes = stage.sees(Resource::NODES, "");
@@ -150,6 +155,11 @@ fn not_refused(stage: &Stage, object: &Object, pod: &Pod, node: Option<&str>) ->
     let refusal = conditions::find(&manifest["status"], "PodScheduled").filter(|it| it["status"] == "False");
     let is_all_seen = stage.sees_claims_of(object) && stage.sees(Resource::PODS, "");
     if let Some(refusal) = refusal {
+        if node.is_none()
+            && let Some(cause) = deadlock::as_reported(stage, pod, refusal["message"].text())
+        {
+            return cause;
+        }
         let doubt = node.map(|node| match is_all_seen {
             true => {
                 format!("By the default rules it fits on {node}: the cluster has just changed, or a plugin refuses")
@@ -181,9 +191,21 @@ fn not_refused(stage: &Stage, object: &Object, pod: &Pod, node: Option<&str>) ->
 
 /// The scheduler has chosen a node for these, and binds the pod only once they have their volumes.
 fn awaited_claims(stage: &Stage, pod: &Pod) -> impl Iterator<Item = Key> {
-    use coracle_scheduler::storage::Claim;
     let claims = pod.mounts.iter().filter_map(|it| stage.snapshot.get::<Claim>(&it.claim.namespace, &it.claim.name));
     claims.filter(|claim| !claim.is_bound() && claim.selected_node().is_some()).map(|claim| claim.key().clone())
+}
+
+/// The scheduler waits for these, and the snapshot lacks their classes.
+fn unexamined_claims(stage: &Stage, pod: &Object) -> Vec<Lead> {
+    if stage.sees_claims_of(pod) {
+        return Vec::new();
+    }
+    let manifest = pod.to_value();
+    let said = conditions::find(&manifest["status"], "PodScheduled").map_or("", |it| it["message"].text());
+    let is_unbound =
+        |key: &Key| stage.snapshot.get::<Claim>(&key.namespace, &key.name).is_some_and(|it| !it.is_bound());
+    let claims = Vec::from_iter(Pod::from_object(pod).mounts.iter().map(|mount| mount.claim.clone()));
+    claims.into_iter().filter(|key| said.contains("unbound immediate") && is_unbound(key)).map(Lead::See).collect()
 }
 
 fn claim_lead(stage: &Stage, pod: &Pod, ClaimProblem { claim, cause }: &ClaimProblem) -> Lead {

@@ -3,6 +3,7 @@
 mod events;
 mod lookups;
 mod memory;
+mod omissions;
 mod pods;
 mod quotas;
 
@@ -23,8 +24,8 @@ use quotas::Quotas;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use super::Subject;
 use super::autoscaler::Autoscaler;
+use super::{Subject, owner};
 use crate::{Gap, Group, Snapshot};
 
 /// How long something may be on its way before that is a problem in itself.
@@ -41,8 +42,8 @@ pub struct Stage {
     pub memory: Memory,
     quotas: Quotas,
     pods: Pods,
-    /// By the owner's UID, and without pods.
-    dependents: FxHashMap<Text, Vec<Key>>,
+    /// By their owner, and without pods.
+    dependents: FxHashMap<Key, Vec<Key>>,
     events: Events,
     /// What each change of the trials that are under way has replaced.
     replaced: Vec<(Key, Option<Arc<Object>>)>,
@@ -52,12 +53,13 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn new(snapshot: Snapshot) -> Self {
+    pub fn new(mut snapshot: Snapshot) -> Self {
+        omissions::restore(&mut snapshot);
         let mut groups = Group::all_of(&snapshot);
         let mut dependents = FxHashMap::<_, Vec<_>>::default();
         for object in snapshot.all().filter(|it| it.key.resource != Resource::PODS) {
-            let owners = object.meta.owner_references.iter();
-            owners.for_each(|owner| dependents.entry(owner.uid.clone()).or_default().push(object.key.clone()));
+            let owners = object.meta.owner_references.iter().map(|it| owner::key_of(&snapshot, object.namespace(), it));
+            owners.for_each(|owner| dependents.entry(owner).or_default().push(object.key.clone()));
         }
         let mut stage = Self {
             autoscaler: Autoscaler::shown_by(&snapshot, &mut groups),
@@ -213,6 +215,12 @@ impl Stage {
         since.is_some_and(|since| time::after_seconds(since, seconds) <= self.snapshot.taken)
     }
 
+    /// Whether it has had the time to settle. One that was written without its time of creation has.
+    pub fn is_settled(&self, object: &Object) -> bool {
+        let created = object.meta.creation_timestamp;
+        created.is_none() || self.has_lasted(created, PATIENCE_SECONDS)
+    }
+
     /// Such as ` for 5m`, or nothing.
     pub fn for_how_long(&self, since: Option<Timestamp>) -> String {
         let since = since.filter(|since| *since < self.snapshot.taken);
@@ -224,7 +232,8 @@ impl Stage {
     }
 
     pub fn dependents(&self, owner: &Object) -> impl Iterator<Item = &Arc<Object>> {
-        self.dependents.get(&owner.meta.uid).into_iter().flatten().filter_map(|key| self.snapshot.object(key))
+        let named = self.dependents.get(&owner.key).into_iter().flatten().filter_map(|key| self.snapshot.object(key));
+        named.filter(|object| object.meta.owner_references.iter().any(|it| owner::refers_to(it, owner)))
     }
 
     /// The latest event about `object` with one of these reasons. What happened before a trial says nothing of it.

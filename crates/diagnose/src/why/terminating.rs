@@ -9,6 +9,7 @@ use coracle_scheduler::storage::Volume;
 use serde_json::json;
 
 use super::action::Action;
+use super::claims::VolumeFailure;
 use super::stage::Stage;
 use super::trial::Goal;
 use super::trouble::{Cause, Lead, Trouble};
@@ -44,23 +45,44 @@ fn waiting(stage: &Stage, object: &Object, for_what: &str) -> Cause {
 
 fn lingering_pod(stage: &Stage, pod: &Object) -> Option<Lead> {
     let node = pod.view::<PodState>().node_name.clone();
-    pod.meta.deletion_grace_period_seconds.filter(|seconds| *seconds > 0)?;
+    let grace = pod.meta.deletion_grace_period_seconds;
+    if grace == Some(0) || grace.is_none() && !pod.meta.finalizers.is_empty() {
+        return None;
+    }
     if stage.snapshot.get::<NodeState>("", &node).is_some_and(|node| !node.is_ready()) {
         return Some(Resource::NODES.key("", node).into());
     }
     let force = Action::command(stage.kubectl_on("delete", &pod.key, &["--force", "--grace-period=0"]));
-    let cause = match (stage.event(pod, &["FailedKillPod", "FailedPreStopHook"]), pod.meta.deletion_timestamp) {
-        (Some(event), _) if event.reason == "FailedKillPod" => Cause::new(
-            &pod.key,
-            "CannotStop",
-            format!("node {node} cannot stop pod {}: {}", pod.name(), prose::quoted(&event.message)),
-        ),
-        (_, Some(deadline)) if deadline > stage.snapshot.taken => {
-            Cause::passing(&pod.key, format!("{} has until {} to stop", stage.name(&pod.key), time::format(deadline)))
-        }
-        _ => waiting(stage, pod, &format!(" on node {node}")),
-    };
+    let cause =
+        match (stage.event(pod, &["FailedKillPod", "FailedUnmount", "FailedPreStopHook"]), pod.meta.deletion_timestamp)
+        {
+            (Some(event), _) if event.reason == "FailedKillPod" => Cause::new(
+                &pod.key,
+                "CannotStop",
+                format!("node {node} cannot stop pod {}: {}", pod.name(), prose::quoted(&event.message)),
+            ),
+            (Some(event), _) if event.reason == "FailedUnmount" => {
+                return Some(still_mounted(pod, &node, &event.message, force).into());
+            }
+            (_, Some(deadline)) if deadline > stage.snapshot.taken => Cause::passing(
+                &pod.key,
+                format!("{} has until {} to stop", stage.name(&pod.key), time::format(deadline)),
+            ),
+            _ => waiting(stage, pod, &format!(" on node {node}")),
+        };
     Some(cause.advise("Forget the pod, though its containers may run on", force).into())
+}
+
+fn still_mounted(pod: &Object, node: &str, said: &str, force: Action) -> Cause {
+    let message = match VolumeFailure::parse(said) {
+        Some(failure) => {
+            format!("pod {} stays, as node {node} cannot unmount volume {}: {failure}", pod.name(), failure.volume)
+        }
+        None => format!("pod {} stays, as node {node} cannot unmount a volume: {}", pod.name(), prose::quoted(said)),
+    };
+    Cause::new(&pod.key, "UnmountFailed", message)
+        .at("spec.volumes")
+        .advise("Mend the driver, and the node tries again. Or forget the pod, though its volume stays mounted", force)
 }
 
 fn see<'a>(objects: impl Iterator<Item = &'a Arc<Object>>) -> Vec<Lead> {

@@ -1,7 +1,9 @@
 //! Small clusters written by hand, as other parties' dumps show them. `cargo xtask interop why` applies the fixes.
 
+mod drivers;
 mod foreign;
 mod odd;
+mod partial;
 mod pods;
 mod quiet;
 mod storage;
@@ -117,7 +119,8 @@ impl Cluster {
 
     fn event(self, about: &str, reason: &str, message: &str) -> Self {
         let (kind, name) = about.split_once('/').unwrap();
-        let about = format!("kind: {kind}, name: {name}, namespace: default, fieldPath: 'spec.containers{{main}}'");
+        let namespace = if kind == "Node" { "''" } else { "default" };
+        let about = format!("kind: {kind}, name: {name}, namespace: {namespace}, fieldPath: 'spec.containers{{main}}'");
         let title = format!("Event/e{}", self.objects.len());
         self.add(&title, &format!("reason: {reason}, message: {}, involvedObject: {{{about}}}", json!(message)))
     }

@@ -62,7 +62,7 @@ pub fn fixes(stage: &mut Stage, cause: &Cause, unplaced: &[Key]) -> Vec<Fix> {
         match &proposal.goal {
             _ if proposal.is_last_resort && !(checked.is_empty() && advice.is_empty()) => {}
             Some(_) if checked.len() >= MOST_CHECKED_FIXES => {}
-            Some(goal) if stage.effort_left > 0 => {
+            Some(goal) if stage.effort_left > 0 && (!unplaced.is_empty() || can_tell(stage, goal)) => {
                 checked.extend(works(stage, proposal, goal).then(|| proposal.clone()))
             }
             _ => advice.push(proposal.clone()),
@@ -81,6 +81,17 @@ pub fn fixes(stage: &mut Stage, cause: &Cause, unplaced: &[Key]) -> Vec<Fix> {
         fixes.push(Fix { summary, checked: false, commands: vec![command] });
     }
     fixes
+}
+
+/// Where pods go cannot be told without the nodes, or without what their claims ask of a node.
+fn can_tell(stage: &Stage, goal: &Goal) -> bool {
+    let is_seen = |pod: &Key| {
+        stage.snapshot.object(pod).is_none_or(|it| it.key.resource != Resource::PODS || stage.sees_claims_of(it))
+    };
+    match goal {
+        Goal::Runs(pods) => stage.sees(Resource::NODES, "") && pods.iter().all(is_seen),
+        _ => true,
+    }
 }
 
 fn works(stage: &mut Stage, proposal: &Proposal, goal: &Goal) -> bool {

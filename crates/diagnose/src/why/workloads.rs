@@ -28,7 +28,7 @@ pub fn is_scalable(family: &Key) -> bool {
 }
 
 /// A count as the API would have it.
-fn count(number: i64) -> i64 {
+pub fn count(number: i64) -> i64 {
     number.clamp(0, i32::MAX.into())
 }
 
@@ -108,6 +108,10 @@ impl Counts {
 
 pub fn examine(stage: &Stage, object: &Object) -> Option<Trouble> {
     let (key, workload) = (&object.key, object.to_value());
+    if workload["status"].is_zero() && object.meta.generation == 0 {
+        // No server has had it in this form, so only its pods can tell how it does.
+        return unready_among(&pods_of(stage, object));
+    }
     let (counts, pods) = (Counts::of(&workload, key.resource), pods_of(stage, object));
     let is_observed = workload["status"]["observedGeneration"].int() >= object.meta.generation;
     let mut leads = Vec::from_iter(unready(&pods));
@@ -142,7 +146,7 @@ fn pods_of(stage: &Stage, workload: &Object) -> Vec<Typed<PodState>> {
         return stage.family(&workload.key);
     };
     let mut pods = stage.family(&owner::key_of(&stage.snapshot, workload.namespace(), owner));
-    pods.retain(|pod| pod.meta().controller().is_some_and(|it| it.uid == workload.meta.uid));
+    pods.retain(|pod| pod.meta().controller().is_some_and(|it| owner::refers_to(it, workload)));
     pods
 }
 
@@ -172,7 +176,11 @@ fn waiting(stage: &Stage, object: &Object, workload: &Value, is_observed: bool) 
 
 /// An owner that the snapshot knows only by its pods.
 pub fn examine_implied(stage: &Stage, family: &Key) -> Option<Trouble> {
-    let leads = Vec::from_iter(unready(&stage.family(family)));
+    unready_among(&stage.family(family))
+}
+
+fn unready_among(pods: &[Typed<PodState>]) -> Option<Trouble> {
+    let leads = Vec::from_iter(unready(pods));
     (!leads.is_empty()).then(|| Trouble { symptom: "has pods that are not ready".to_owned(), leads })
 }
 

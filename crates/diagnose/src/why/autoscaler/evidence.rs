@@ -1,11 +1,12 @@
 //! Finds a cluster's autoscaler, its settings and the bounds of its groups.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use coracle_model::fleet::{AutoscalerSettings, Backoff, Cluster};
 use coracle_model::json::Json;
 use coracle_model::views::{PodState, Typed};
-use coracle_model::{Resource, Text, yaml};
+use coracle_model::{Object, Resource, Text, yaml};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -27,6 +28,15 @@ struct Listed {
     backoff: Option<Text>,
 }
 
+impl Listed {
+    /// A cloud's name for a group has the group's own name in it. GKE cuts that short, but names the nodes alike.
+    fn likeness(&self, group: &Group) -> Option<usize> {
+        let name = self.name.rsplit('/').next()?;
+        let stem = name.strip_suffix("grp").filter(|stem| group.nodes.iter().any(|node| node.starts_with(stem)));
+        stem.or(name.contains(group.name.as_str()).then_some(group.name.as_str())).map(str::len)
+    }
+}
+
 impl Autoscaler {
     /// What it tells of `groups` is added to them.
     pub fn shown_by(snapshot: &Snapshot, groups: &mut Vec<Group>) -> Option<Self> {
@@ -38,8 +48,9 @@ impl Autoscaler {
         }
         let is_candidate = |pod: &Typed<PodState>| pod.name().contains("autoscaler") && pod.ready;
         let flags = snapshot.list::<PodState>("").filter(is_candidate).find_map(|pod| flags_of(&pod.object.to_value()));
+        let flags = flags.or_else(|| flags_of_deployment(snapshot));
         let status = snapshot.objects(Resource::CONFIG_MAPS, "").find(|map| map.name() == "cluster-autoscaler-status");
-        if flags.is_none() && status.is_none() {
+        if flags.is_none() && status.is_none() && !has_left_marks(snapshot) {
             return None;
         }
         let flags = flags.unwrap_or_default();
@@ -60,6 +71,22 @@ impl Autoscaler {
         groups.extend(empty);
         Some(Self { settings, managed, is_built_in: false })
     }
+}
+
+/// For a snapshot without the autoscaler's pod.
+fn flags_of_deployment(snapshot: &Snapshot) -> Option<Vec<(String, String)>> {
+    let named = snapshot.objects(Resource::DEPLOYMENTS, "").filter(|it| it.name().contains("autoscaler"));
+    let runs =
+        |it: &Value| it["status"]["readyReplicas"].int() > 0 || it["status"].is_zero() && it["spec"]["replicas"] != 0;
+    let has_pods = snapshot.objects(Resource::PODS, "").any(|it| it.name().contains(PROGRAM));
+    named.map(|it| it.to_value()).filter(|it| runs(it) && !has_pods).find_map(|it| flags_of(&it["spec"]["template"]))
+}
+
+/// GKE and AKS run theirs out of sight. Events last for an hour, so one shows that it runs.
+fn has_left_marks(snapshot: &Snapshot) -> bool {
+    let mentions = |event: &&Arc<Object>| memchr::memmem::find(event.body(), PROGRAM.as_bytes()).is_some();
+    let mut events = snapshot.objects(Resource::EVENTS, "").filter(mentions).map(|it| it.to_value());
+    events.any(|it| it["source"]["component"] == PROGRAM || it["reportingComponent"] == PROGRAM)
 }
 
 /// Nothing unless the pod runs the Cluster Autoscaler.
@@ -124,7 +151,7 @@ fn listed_in_status(text: &str) -> Vec<Listed> {
 
 /// A group at zero has no node by whose labels it could be known.
 fn empty_group(known: &[Group], entry: &Listed) -> Option<Group> {
-    let is_known = known.iter().any(|group| entry.name.contains(group.name.as_str()));
+    let is_known = known.iter().any(|group| entry.likeness(group).is_some());
     (!is_known && entry.target.unwrap_or(entry.bounds.0) == 0).then(|| Group {
         name: entry.name.as_str().into(),
         origin: Origin::Label(PROGRAM),
@@ -134,15 +161,12 @@ fn empty_group(known: &[Group], entry: &Listed) -> Option<Group> {
     })
 }
 
-/// A cloud's name for a group has the group's own name in it. One pool may be several groups there, one for each zone.
+/// One pool may be several groups there, one for each zone.
 fn adopt(groups: &mut [Group], listed: &[Listed]) -> Vec<Text> {
     let mut parts = BTreeMap::<usize, Vec<&Listed>>::new();
     for entry in listed {
-        let named = (0..groups.len()).filter(|index| entry.name.contains(groups[*index].name.as_str()));
-        named
-            .max_by_key(|index| groups[*index].name.len())
-            .into_iter()
-            .for_each(|it| parts.entry(it).or_default().push(entry));
+        let likeliest = groups.iter().enumerate().filter_map(|(index, it)| Some((entry.likeness(it)?, index))).max();
+        likeliest.into_iter().for_each(|(_, index)| parts.entry(index).or_default().push(entry));
     }
     let adopt_one = |(index, parts): (usize, Vec<&Listed>)| {
         let (group, sum) = (&mut groups[index], |size: fn(&Listed) -> usize| {

@@ -79,7 +79,7 @@ impl Standing {
     }
 
     /// Such as `minAvailable: 50%`.
-    fn rule(&self) -> String {
+    pub(super) fn rule(&self) -> String {
         let spec = &self.budget.spec;
         match spec.max_unavailable.as_ref().or(spec.min_available.as_ref()) {
             Some(IntOrPercent::Int(count)) => format!("{}: {count}", self.field()),
@@ -88,13 +88,13 @@ impl Standing {
         }
     }
 
-    fn cause(&self, reason: &'static str, message: String) -> Cause {
+    pub(super) fn cause(&self, reason: &'static str, message: String) -> Cause {
         let is_sweeping = self.budget.spec.selector.as_ref().is_some_and(|it| it.is_empty());
         let sweeping = is_sweeping.then(|| "Its selector is empty, so it covers every pod of its namespace".to_owned());
         Cause::new(self.budget.key(), reason, message).at(format!("spec.{}", self.field())).detail(sweeping)
     }
 
-    fn restated(&self, stage: &Stage, field: &str, count: i64) -> Action {
+    pub(super) fn restated(&self, stage: &Stage, field: &str, count: i64) -> Action {
         let mut spec = Value::Null;
         if field != self.field() {
             spec.at(self.field());

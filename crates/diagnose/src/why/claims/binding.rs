@@ -2,13 +2,13 @@
 
 use coracle_model::views::{PodState, Typed};
 use coracle_model::{Key, Resource, Text};
-use coracle_scheduler::storage::{self, CLASSES, Claim, Class, NodeDrivers, VOLUMES, Volume};
+use coracle_scheduler::storage::{self, CLASSES, Claim, Class, VOLUMES, Volume};
 use serde_json::{Value, json};
 
 use super::matching;
 use crate::why::action::Action;
 use crate::why::prose;
-use crate::why::stage::{PATIENCE_SECONDS, Stage};
+use crate::why::stage::Stage;
 use crate::why::trial::Goal;
 use crate::why::trouble::{Cause, Lead, UNEXPLAINED};
 
@@ -35,14 +35,18 @@ pub fn leads(stage: &Stage, claim: &Typed<Claim>) -> Vec<Lead> {
                 && claim.selected_node().is_none()
                 && free.iter().all(|it| it.claim().is_none()) =>
         {
-            return case.consumers(class);
+            return case.consumers();
         }
         _ if !free.is_empty() && claim.selected_node().is_none() => {
             Cause::passing(case.key, format!("{} is about to be bound", case.name))
         }
         Some(class) if class.provisions() => case.provisioning(class),
         Some(_) => case.no_volume(),
-        None if !stage.sees(CLASSES, "") => case.as_reported(),
+        None if !stage.sees(CLASSES, "") => match stage.events_about(&claim.object).next() {
+            Some(event) if event.reason == "WaitForFirstConsumer" && case.has_pinned_user() => return case.consumers(),
+            Some(event) if event.reason == "ProvisioningFailed" => case.failed("its provisioner", &event.message),
+            _ => case.as_reported(),
+        },
         None => case.no_class(),
     };
     vec![cause.into()]
@@ -176,10 +180,6 @@ impl<'a> Case<'a> {
     fn provisioning(&self, class: &Typed<Class>) -> Cause {
         let (stage, driver) = (self.stage, storage::driver_for(&class.provisioner));
 
-        let is_registered = |node: Option<&Text>| match node {
-            Some(node) => stage.snapshot.get::<NodeDrivers>("", node).is_some_and(|it| it.has(driver)),
-            None => stage.snapshot.list::<NodeDrivers>("").any(|it| it.has(driver)),
-        };
         let node = self.claim.selected_node();
         if let Some(node) = node.filter(|node| stage.lacks(&Resource::NODES.key("", (*node).clone()))) {
             let release = stage.patch(self.key, json!({"metadata": {"annotations": {storage::SELECTED_NODE: null}}}));
@@ -190,8 +190,9 @@ impl<'a> Case<'a> {
                 self.goal.clone(),
             );
         }
+        let is_bare = node.is_some_and(|node| stage.lacks(&Resource::CSI_NODES.key("", node.clone())));
         // No CSI driver has a slash in its name.
-        if !driver.contains('/') && stage.sees(Resource::CSI_NODES, "") && !is_registered(node) {
+        if !driver.contains('/') && (is_bare || super::lacks_driver(stage, driver, node.map(Text::as_str))) {
             return super::unregistered(stage, driver, node.map(Text::as_str))
                 .detail([format!("So nothing makes the volumes of class {}", class.name())]);
         }
@@ -201,13 +202,9 @@ impl<'a> Case<'a> {
             return self.with_near_misses(self.cause("NoMatchingVolume", "spec.selector", message));
         }
         if let Some(event) = stage.event(&self.claim.object, &["ProvisioningFailed"]) {
-            return self.cause(
-                "ProvisioningFailed",
-                "",
-                format!("{driver} cannot make a volume for {}: {}", self.name, prose::quoted(&event.message)),
-            );
+            return self.failed(driver, &event.message);
         }
-        match stage.has_lasted(self.claim.meta().creation_timestamp, PATIENCE_SECONDS) && !stage.is_trial() {
+        match stage.is_settled(&self.claim.object) && !stage.is_trial() {
             true => Cause::new(
                 class.key(),
                 "ProvisionerSilent",
@@ -219,6 +216,11 @@ impl<'a> Case<'a> {
             .at("provisioner"),
             false => Cause::passing(self.key, format!("{} waits for {driver} to make its volume", self.name)),
         }
+    }
+
+    fn failed(&self, provisioner: &str, said: &str) -> Cause {
+        let message = format!("{} gets no volume from {provisioner}: {}", self.name, prose::quoted(said));
+        self.cause("ProvisioningFailed", "", message)
     }
 
     /// For when the snapshot lacks what would tell.

@@ -16,12 +16,16 @@ use crate::why::trouble::{Cause, Lead};
 use crate::why::{owner, workloads};
 
 impl Case<'_> {
+    pub(super) fn has_pinned_user(&self) -> bool {
+        self.stage.users_of(self.key).iter().any(|pod| pod.is_active() && !pod.node_name.is_empty())
+    }
+
     /// Its class leaves it to the scheduler to say where the volume is to be.
-    pub(super) fn consumers(&self, class: &Typed<Class>) -> Vec<Lead> {
+    pub(super) fn consumers(&self) -> Vec<Lead> {
         let users = Vec::from_iter(self.stage.users_of(self.key).into_iter().filter(Typed::is_active));
         let (pinned, waiting): (Vec<_>, Vec<_>) = users.iter().partition(|pod| !pod.node_name.is_empty());
         match pinned.first() {
-            Some(pod) if waiting.is_empty() => vec![self.passed_by(pod, class).into()],
+            Some(pod) if waiting.is_empty() => vec![self.passed_by(pod).into()],
             None if waiting.is_empty() && !self.stage.sees(Resource::PODS, &self.key.namespace) => {
                 vec![self.as_reported().into()]
             }
@@ -29,7 +33,7 @@ impl Case<'_> {
                 let message = format!(
                     "{} waits for its first pod, as class {} is WaitForFirstConsumer, and no pod uses it",
                     self.name,
-                    class.name()
+                    self.claim.class()
                 );
                 vec![self.cause("NoConsumer", "", message).deliberate().into()]
             }
@@ -38,14 +42,14 @@ impl Case<'_> {
         }
     }
 
-    fn passed_by(&self, pod: &Typed<PodState>, class: &Typed<Class>) -> Cause {
+    fn passed_by(&self, pod: &Typed<PodState>) -> Cause {
         let (stage, node, family) = (self.stage, &pod.node_name, self.stage.family_of(pod.key()));
         let message = format!(
             "pod {} sets nodeName and so bypasses the scheduler, without which claim {} is never bound, \
              as class {} is WaitForFirstConsumer",
             pod.name(),
             self.key.name,
-            class.name()
+            self.claim.class()
         );
         let labels = stage.placement.host(node).map(|host| &host.node.labels);
         let pin = match labels.and_then(|it| it.get(Labels::HOSTNAME)) {

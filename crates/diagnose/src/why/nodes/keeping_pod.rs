@@ -5,6 +5,7 @@ use coracle_model::json::Json;
 use coracle_model::{Key, Resource, Text, time};
 use serde_json::{Value, json};
 
+use super::scale_down;
 use crate::why::stage::Stage;
 use crate::why::trial::Goal;
 use crate::why::trouble::{Cause, Lead};
@@ -44,7 +45,11 @@ pub fn leads(stage: &mut Stage, node: &Text, pod: &Key, blocker: &Blocker) -> Ve
             }
         }
     };
-    vec![cause.into()]
+    // A group that is at its minimum is idle too, and has the cluster's own pods on every node.
+    let is_unbounded = scale_down::is_unbounded(stage, node);
+    let is_usual = pod.namespace == "kube-system" && (is_unbounded || *blocker == Blocker::NotSafeToEvict);
+    let cause = cause.detail(is_unbounded.then(|| scale_down::UNKNOWN_MINIMUM.to_owned()));
+    vec![if is_usual { cause.deliberate() } else { cause }.into()]
 }
 
 impl Keeper<'_> {

@@ -18,6 +18,7 @@ use crate::why::{autoscaler, budgets};
 
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
+pub const UNKNOWN_MINIMUM: &str = "The minimum size of the node's group is unknown, and taken to be 0";
 /// A plan names one blocking pod for each node. So many plans are made to find the others.
 const MOST_ROUNDS: usize = 4;
 
@@ -127,10 +128,12 @@ pub fn is_freed(stage: &mut Stage, node: &Text, family: &Key) -> bool {
     is_unneeded(node) || is_outdone()
 }
 
+pub fn is_unbounded(stage: &Stage, node: &str) -> bool {
+    stage.groups.iter().any(|group| group.bounds.is_none() && group.nodes.iter().any(|it| it == node))
+}
+
 pub fn standing(stage: &mut Stage, node: &str) -> String {
-    let is_unbounded =
-        stage.groups.iter().any(|group| group.bounds.is_none() && group.nodes.iter().any(|it| it == node));
-    let doubt = if is_unbounded { " Its group's minimum size is unknown, and taken to be 0." } else { "" };
+    let doubt = if is_unbounded(stage, node) { format!(" {UNKNOWN_MINIMUM}.") } else { String::new() };
     match Keepers::of(stage).verdicts.get(node) {
         None => "The snapshot shows no autoscaler, so nothing would remove the node.".to_owned(),
         Some(Verdict::Needed(need)) => format!("The autoscaler keeps it: {need}.{doubt}"),

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use coracle_model::json::Json;
 use coracle_model::views::{NodeState, Typed};
 use coracle_model::{Key, Resource};
-use coracle_scheduler::storage::{Attachment, Claim, NodeDrivers, Volume};
+use coracle_scheduler::Pod;
+use coracle_scheduler::storage::{Attachment, Claim, Volume};
 use serde_json::json;
 
 use super::Patient;
@@ -26,21 +27,24 @@ impl Patient<'_> {
             return None;
         }
         stage.sees_claims_of(self.object);
-        let pod = stage.placeable(&self.object.key)?;
+        let pod = Pod::from_object(self.object);
         let lead = |key: &Key| match stage.snapshot.get::<Claim>(&key.namespace, &key.name) {
-            None => Some(claims::missing(stage, pod, key).into()),
+            None => stage.lacks(key).then(|| claims::missing(stage, &pod, key).into()),
             Some(claim) if claim.status.phase != "Bound" || claim.meta().is_terminating() => Some(key.clone().into()),
             Some(claim) => self.hitch(&claim, &stage.snapshot.get("", &claim.spec.volume_name)?),
         };
         let mut leads = Vec::from_iter(pod.mounts.iter().filter_map(|mount| lead(&mount.claim)));
         leads.extend(self.missing_volume_sources().into_iter().map(Lead::from));
+        let inline = self.manifest["spec"]["volumes"].items().iter().filter_map(|it| it["csi"]["driver"].as_str());
+        let absent = inline.filter(|driver| claims::lacks_driver(stage, driver, Some(self.node())));
+        leads.extend(absent.map(|driver| claims::unregistered(stage, driver, Some(self.node())).into()));
         if leads.is_empty() {
             leads.push(self.reported_failure()?.into());
         }
         Some(Trouble { symptom: "waits for its volumes".to_owned(), leads })
     }
 
-    fn node(&self) -> &str {
+    pub(super) fn node(&self) -> &str {
         self.manifest["spec"]["nodeName"].text()
     }
 
@@ -63,7 +67,7 @@ impl Patient<'_> {
             );
         }
         let driver = &volume.spec.csi.as_ref()?.driver;
-        if stage.snapshot.get::<NodeDrivers>("", node).is_some_and(|drivers| !drivers.has(driver)) {
+        if claims::lacks_driver(stage, driver, Some(node)) {
             return Some(claims::unregistered(stage, driver, Some(node)).into());
         }
         stage.sees(Resource::VOLUME_ATTACHMENTS, "");
@@ -137,27 +141,5 @@ impl Patient<'_> {
             Some(_) => cause.advise(SHARING, Action::default()),
         }
         .into()
-    }
-
-    /// What the node or the attacher has said. A timeout only follows from a failure that was told before.
-    fn reported_failure(&self) -> Option<Cause> {
-        let events = Vec::from_iter(
-            self.stage
-                .events_about(self.object)
-                .filter(|it| ["FailedMount", "FailedAttachVolume", "FailedMapVolume"].contains(&it.reason.as_str())),
-        );
-        let event = events.iter().find(|it| !it.message.starts_with("Unable to attach or mount")).or(events.first())?;
-        let unregistered =
-            event.message.split_once("driver name ").and_then(|(_, rest)| rest.split_once(" not found in the list"));
-        let reason = if event.reason == "FailedAttachVolume" { "AttachFailed" } else { "MountFailed" };
-        let message = format!(
-            "pod {} cannot have a volume on node {}: {}",
-            self.name(),
-            self.node(),
-            prose::quoted(&event.message)
-        );
-        let own = || Cause::new(&self.family, reason, message).at(owner::field(&self.family, "spec.volumes"));
-        let known = unregistered.map(|(driver, _)| claims::unregistered(self.stage, driver, Some(self.node())));
-        Some(known.or_else(|| self.missing_reference(&event.message)).unwrap_or_else(own))
     }
 }

@@ -31,15 +31,42 @@ pub fn predecessors(stage: &Stage, pod: &Pod, family: &Key) -> Vec<Typed<PodStat
 pub fn of(stage: &mut Stage, pod: &Pod) -> Option<Cause> {
     let family = stage.family_of(&pod.key);
     let old = Some(predecessors(stage, pod, &family)).filter(|old| !old.is_empty())?;
-    let replicas = workloads::replicas_of(stage, &family);
-    let pace = Some(Pace::of(stage, &family, replicas)).filter(|pace| pace.unavailable == 0)?;
+    let pace = stalled_pace(stage, &family)?;
     let makes_room = |stage: &mut Stage, old: &Typed<PodState>| {
         stage.delete(old.key());
         stage.placement.check(pod, &old.node_name).is_ok()
     };
     old.iter().take(MOST_TRIED).find(|old| stage.trying(|stage| makes_room(stage, old)))?;
-    let allowance = match pace.stated_unavailable {
-        _ if stage.snapshot.object(&family).is_none() => {
+    let cause = cause(stage, pod, &family, &pace);
+    // Without the workload, its pace cannot be changed in a trial.
+    Some(if stage.snapshot.object(&family).is_none() { with_advice(stage, cause, &family, &pace) } else { cause })
+}
+
+/// For a snapshot with no nodes: the scheduler has `said` that other pods are in the way.
+pub fn as_reported(stage: &Stage, pod: &Pod, said: &str) -> Option<Cause> {
+    let family = stage.family_of(&pod.key);
+    let avoids_siblings =
+        pod.anti_affinity.iter().any(|term| term.label_selector.as_ref().is_some_and(|it| it.matches(&pod.labels)));
+    let is_crowded_out = avoids_siblings && said.contains("anti-affinity") || said.contains("free ports");
+    let pace =
+        stalled_pace(stage, &family).filter(|_| is_crowded_out && !predecessors(stage, pod, &family).is_empty())?;
+    let cause = cause(stage, pod, &family, &pace).detail([format!("The scheduler says: {}", prose::quoted(said))]);
+    Some(with_advice(stage, cause, &family, &pace))
+}
+
+fn stalled_pace(stage: &Stage, family: &Key) -> Option<Pace> {
+    Some(Pace::of(stage, family, workloads::replicas_of(stage, family))).filter(|pace| pace.unavailable == 0)
+}
+
+fn with_advice(stage: &Stage, cause: Cause, family: &Key, pace: &Pace) -> Cause {
+    let (summary, action) = pace.eased(stage, family);
+    cause.advise(summary, action)
+}
+
+fn cause(stage: &Stage, pod: &Pod, family: &Key, pace: &Pace) -> Cause {
+    let replicas = workloads::replicas_of(stage, family);
+    let allowance = match &pace.stated_unavailable {
+        _ if stage.snapshot.object(family).is_none() => {
             "no old pod has been stopped, as when maxUnavailable is or rounds down to 0".to_owned()
         }
         IntOrPercent::Percent(share) => {
@@ -50,7 +77,5 @@ pub fn of(stage: &mut Stage, pod: &Pod) -> Option<Cause> {
     let name = &pod.key.name;
     let message =
         format!("the rollout cannot go on: new pod {name} fits only in the place of an old pod, and {allowance}");
-    Some(
-        Cause::new(&family, "RolloutDeadlock", message).at(format!("spec.{}.rollingUpdate.maxUnavailable", pace.field)),
-    )
+    Cause::new(family, "RolloutDeadlock", message).at(format!("spec.{}.rollingUpdate.maxUnavailable", pace.field))
 }

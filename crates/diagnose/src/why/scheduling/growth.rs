@@ -45,6 +45,7 @@ pub fn add_prospects(stage: &Stage, object: &Object, cause: Cause, verdict: Opti
         return Cause::passing(&family, message).detail(cause.details);
     }
     let lines = match verdict {
+        None if stage.family_of(&pod.key).resource == Resource::DAEMON_SETS => Vec::new(),
         None => vec![without_autoscaler(stage)],
         Some(Verdict::Daemon | Verdict::Fits(_) | Verdict::AwaitsPreemption(_)) => Vec::new(),
         Some(Verdict::Expendable) => {

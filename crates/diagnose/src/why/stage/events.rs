@@ -67,7 +67,7 @@ impl Events {
         let events =
             self.0.get(&[&object.kind, object.namespace(), object.name()].map(Text::clone)).into_iter().flatten();
         events.filter(move |event| {
-            is_a_kubelets || event.involved_object.uid.is_empty() || event.involved_object.uid == uid
+            is_a_kubelets || uid.is_empty() || event.involved_object.uid.is_empty() || event.involved_object.uid == uid
         })
     }
 }

@@ -115,3 +115,38 @@ fn the_autoscalers_flags_are_heeded() {
 fn without_an_autoscaler_no_pod_keeps_a_node() {
     idle().without("ConfigMap").is_healthy();
 }
+
+#[test]
+fn an_autoscaler_shows_by_its_events_or_its_deployment() {
+    let blind = idle().without("ConfigMap");
+    let event = "reason: ScaleDown, source: {component: cluster-autoscaler}";
+    let deployment = "spec: {replicas: 1, template: {spec: {containers: [{name: main, image: x/cluster-autoscaler}]}}}";
+    for cluster in [blind.clone().add("Event/e", event), blind.add("Deployment/cluster-autoscaler", deployment)] {
+        cluster.has_only("LocalStorage", &["minimum size of the node's group is unknown"]);
+    }
+}
+
+#[test]
+fn system_pods_are_no_finding_in_a_group_that_may_be_at_its_minimum() {
+    let system = "metadata: {namespace: kube-system}";
+    let cluster =
+        idle().edit("Pod/cache-0", system).edit("ReplicaSet/cache-a", system).edit("Deployment/cache", system);
+    let cluster = Cluster { version: 30, ..cluster };
+    cluster.has_only("SystemPod", &[]);
+    let unbounded = cluster.edit("ConfigMap/cluster-autoscaler-status", "data: null");
+    unbounded.is_healthy();
+    only(unbounded.about("node/n2"), "SystemPod", &[]);
+}
+
+#[test]
+fn a_pool_of_gke_is_known_by_its_nodes_names() {
+    let (pool, nodes) =
+        ("cloud.google.com/gke-nodepool: general-purpose", ["gke-general-pu-1a-x", "gke-general-pu-1a-y"]);
+    let listed = "{name: zones/z/instanceGroups/gke-general-pu-1a-grp, health: {minSize: 2, cloudProviderTarget: 2, maxSize: 3}}";
+    Cluster::new()
+        .node(nodes[0], pool)
+        .node(nodes[1], pool)
+        .add("ConfigMap/cluster-autoscaler-status", &format!("data: {{status: 'nodeGroups: [{listed}]'}}"))
+        .deployment("cache", &nodes, "volumes: [{name: tmp, emptyDir: {}}]")
+        .is_healthy();
+}

@@ -116,3 +116,17 @@ fn one_finalizer_on_many_objects_is_one_cause() {
     let finding = web().add("ConfigMap/a", &held).add("ConfigMap/b", &held).has_only("Finalizer", &["default/b"]);
     assert_eq!(finding.fixes[0].commands.len(), 2);
 }
+
+#[test]
+fn a_daemon_set_that_runs_nowhere_is_a_finding_only_for_a_slip() {
+    let selecting = |label| {
+        let set =
+            format!("spec: {{template: {{spec: {{nodeSelector: {{{label}}}}}}}}}, status: {{observedGeneration: 1}}");
+        Cluster::new().node("n1", "pool: batch").add("DaemonSet/agent", &set)
+    };
+    selecting("pool: windows").is_healthy();
+    assert_eq!(
+        checked(&selecting("pool: bacth").has_only("NoEligibleNode", &[])),
+        ["Select pool=batch in place of pool=bacth"]
+    );
+}

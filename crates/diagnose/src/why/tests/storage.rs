@@ -2,12 +2,12 @@
 
 use super::*;
 
-const MOUNT: &str = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]";
+pub(super) const MOUNT: &str = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]";
 const ASKS: &str = "accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}";
-const CREATING: &str = "state: {waiting: {reason: ContainerCreating}}";
+pub(super) const CREATING: &str = "state: {waiting: {reason: ContainerCreating}}";
 
 /// A bound claim, whose volume is in zone `a` with node `n1`. Node `n2` is in `zone`.
-fn bound(zone: &str) -> Cluster {
+pub(super) fn bound(zone: &str) -> Cluster {
     let claim = format!(
         "metadata: {{annotations: {{pv.kubernetes.io/bind-completed: 'yes'}}}}, spec: {{volumeName: disk, {ASKS}}},
         status: {{phase: Bound}}"

@@ -76,10 +76,13 @@ pub(super) fn nowhere(stage: &Stage, set: &Object, workload: &Value) -> Option<C
     let refusal = |node: &Node| Some(scheduling::describe(&pod, node, &stage.placement.check(&pod, &node.name).err()?));
     let reasons = BTreeSet::from_iter(nodes().filter_map(refusal));
     let cause = Cause::new(&set.key, NO_ELIGIBLE_NODE, format!("{} may run on no node", stage.name(&set.key)));
-    let cause = cause.at("spec.template.spec").detail(reasons.into_iter().take(5)).deliberate();
+    let cause = cause.at("spec.template.spec").detail(reasons.into_iter().take(5));
+    let respellings = scheduling::respellings(stage, &pod, &template["spec"]);
+    // Providers install many that wait for a label, and those labels are much alike.
+    let cause = if respellings.is_empty() || set.namespace() == "kube-system" { cause.deliberate() } else { cause };
     let respell = |cause: Cause, (summary, spec): (String, Value)| {
         let patch = stage.patch(&set.key, json!({"spec": {"template": {"spec": spec}}}));
         cause.try_fix(summary, patch, Goal::Clears(set.key.clone(), NO_ELIGIBLE_NODE))
     };
-    Some(scheduling::respellings(stage, &pod, &template["spec"]).into_iter().fold(cause, respell))
+    Some(respellings.into_iter().fold(cause, respell))
 }
