@@ -153,7 +153,7 @@ fn split(path: &str) -> Option<(&str, &str)> {
 }
 
 async fn connect(world: &World, target: &Target, is_tls: bool) -> Result<SendRequest<Incoming>> {
-    let (reader, writer) = target.ports.dial(target.address.port()).await.map_err(unreachable)?;
+    let (reader, writer) = target.ports.dial_address(target.address.port()).await.map_err(unreachable)?;
     let socket = tokio::io::join(reader, writer);
     if !is_tls {
         return handshake(world, socket).await;

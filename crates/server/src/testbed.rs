@@ -181,7 +181,11 @@ impl Nodes for Node {
 }
 
 impl Ports for Node {
-    fn dial(&self, port: u16) -> Pending<(Reader, Writer)> {
+    fn dial_inside(&self, port: u16) -> Pending<(Reader, Writer)> {
+        self.dial_address(port)
+    }
+
+    fn dial_address(&self, port: u16) -> Pending<(Reader, Writer)> {
         let open = self.port;
         Box::pin(async move {
             let (reader, mut writer) = duplex(PIPE_BYTES);

@@ -43,7 +43,11 @@ pub struct TerminalSize {
     pub height: u16,
 }
 
-/// Opens TCP connections to a pod's ports, as a process in it would reach them on `localhost`.
+/// Opens TCP connections to a pod's ports.
 pub trait Ports: Send + Sync {
-    fn dial(&self, port: u16) -> Pending<(Reader, Writer)>;
+    /// As a process in the pod would reach it on `localhost`.
+    fn dial_inside(&self, port: u16) -> Pending<(Reader, Writer)>;
+
+    /// At the pod's address. What listens on its loopback alone is out of reach.
+    fn dial_address(&self, port: u16) -> Pending<(Reader, Writer)>;
 }

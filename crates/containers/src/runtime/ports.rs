@@ -1,10 +1,12 @@
-//! Connections to a pod's ports, from inside its network namespace.
+//! Connections to a pod's ports: from inside it for `port-forward`, and from its node for the proxy.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use coracle_api::nodes::{Pending, Ports, Reader, Writer};
-use coracle_api::{ApiError, Reason};
+use coracle_api::{ApiError, Reason, Result};
+use tokio::net::TcpStream;
 
 use super::pod::{Ground, Pod};
 
@@ -17,23 +19,27 @@ pub fn of(pod: &Pod) -> Option<Arc<dyn Ports>> {
 }
 
 impl Ports for PodPorts {
-    fn dial(&self, port: u16) -> Pending<(Reader, Writer)> {
-        let ground = self.0.clone();
+    fn dial_inside(&self, port: u16) -> Pending<(Reader, Writer)> {
+        let namespace = self.0.namespace.clone();
         Box::pin(async move {
-            let mut connection = ground.namespace.connect((Ipv4Addr::LOCALHOST, port).into()).await;
-            // The proxy comes this way too, and its servers may listen on the pod's address alone.
-            for address in [IpAddr::from(Ipv6Addr::LOCALHOST), ground.address.into()] {
-                if connection.is_err() {
-                    connection = ground.namespace.connect((address, port).into()).await.or(connection);
-                }
+            let mut connection = namespace.connect((Ipv4Addr::LOCALHOST, port).into()).await;
+            if connection.is_err() {
+                connection = namespace.connect((Ipv6Addr::LOCALHOST, port).into()).await.or(connection);
             }
-            let stream = connection.map_err(|error| {
-                let message = format!("failed to connect to localhost:{port} inside the pod: {}", error.kind());
-                ApiError::new(Reason::ServiceUnavailable, message)
-            })?;
-            let _ = stream.set_nodelay(true);
-            let (reader, writer) = stream.into_split();
-            Ok((Box::pin(reader) as Reader, Box::pin(writer) as Writer))
+            halves(connection, &format!("failed to connect to localhost:{port} inside the pod"))
         })
     }
+
+    fn dial_address(&self, port: u16) -> Pending<(Reader, Writer)> {
+        let (node, address) = (self.0.site.namespace.clone(), SocketAddr::from((self.0.address, port)));
+        Box::pin(async move { halves(node.connect(address).await, &format!("dial tcp {address}: connect")) })
+    }
+}
+
+fn halves(connection: io::Result<TcpStream>, step: &str) -> Result<(Reader, Writer)> {
+    let failure = |error: io::Error| ApiError::new(Reason::ServiceUnavailable, format!("{step}: {}", error.kind()));
+    let stream = connection.map_err(failure)?;
+    let _ = stream.set_nodelay(true);
+    let (reader, writer) = stream.into_split();
+    Ok((Box::pin(reader), Box::pin(writer)))
 }

@@ -129,7 +129,7 @@ impl Forwarder {
     /// A client that cannot be told of the end of the pod's output is not waited for after it.
     async fn relay(&self, port: u16, Stream { input, output, reset }: Stream, hears_end: bool) -> Result<()> {
         let copying = async {
-            let (reader, writer) = match self.ports.dial(port).await {
+            let (reader, writer) = match self.ports.dial_inside(port).await {
                 Ok(connection) => connection,
                 Err(cause) => {
                     output.end().await;

@@ -90,7 +90,11 @@ pub async fn the_api_is_a_proxy_to_pods_and_services(lab: &Lab<'_>) -> Result<()
     lab.start("site", lab.server(json!({})), json!({})).await?;
     lab.kubectl.prints("get --raw /api/v1/namespaces/default/pods/site:80/proxy/index.html", "site").await?;
     lab.kubectl.run("expose pod site --port 8080 --target-port 80").await?;
-    lab.kubectl.soon_prints("get --raw /api/v1/namespaces/default/services/site:8080/proxy/", "site").await
+    lab.kubectl.soon_prints("get --raw /api/v1/namespaces/default/services/site:8080/proxy/", "site").await?;
+
+    lab.sh("site", "httpd -h /tmp -p 127.0.0.1:81").await?;
+    lab.soon_in("site", "wget -qO- 127.0.0.1:81").await?;
+    lab.kubectl.refuses("get --raw /api/v1/namespaces/default/pods/site:81/proxy/", &["connection refused"]).await
 }
 
 pub async fn top_shows_what_a_pod_uses(lab: &Lab<'_>) -> Result<()> {
