@@ -81,6 +81,8 @@ pub struct Caveat {
     /// A JSON pointer to the field in question. Empty for the whole object.
     pub field: &'static str,
     pub warning: &'static str,
+    /// Whether it holds for the cluster as it is now.
+    pub holds: fn(&Api) -> bool,
 }
 
 impl Api {

@@ -8,6 +8,7 @@ mod error;
 mod expressions;
 mod firewall;
 mod follow;
+mod health;
 mod host;
 mod links;
 mod namespace;
@@ -33,6 +34,7 @@ use coracle_model::{Object, World};
 use coracle_reconcile::Context;
 use error::During;
 pub use error::{Error, Result};
+use health::HealthChecks;
 use ipnet::Ipv4Net;
 pub use namespace::Namespace;
 pub use range::Range;
@@ -47,6 +49,7 @@ pub const DOMAIN: &str = "cluster.local";
 #[derive(Clone)]
 pub struct Network {
     topology: Arc<Topology>,
+    health_checks: Arc<HealthChecks>,
     world: World,
 }
 
@@ -54,9 +57,11 @@ impl Network {
     /// Makes or adopts the network that is kept in `folder`, and follows the cluster until its world stops. It blocks.
     pub fn start(folder: &Path, context: &Context) -> Result<Self> {
         let topology = Arc::new(Topology::open(folder, &context.cache)?);
-        follow::start(&topology, context)?;
-        dns::start(&topology.hub, &topology.catalog, &context.world).during("serve the cluster's DNS")?;
-        Ok(Self { topology, world: context.world.clone() })
+        let network = Self { topology, health_checks: Arc::default(), world: context.world.clone() };
+        follow::start(&network, context)?;
+        let Topology { hub, catalog, .. } = &*network.topology;
+        dns::start(hub, catalog, &context.world).during("serve the cluster's DNS")?;
+        Ok(network)
     }
 
     pub fn range(&self) -> Range {
@@ -75,13 +80,13 @@ impl Network {
     /// The node's Services work when it returns. An older node with this address is removed.
     pub async fn add_node(&self, name: &str, address: Ipv4Addr, pod_range: Ipv4Net) -> Result<Namespace> {
         let (name, site) = (name.to_owned(), Site { address, pod_range });
-        self.change(move |topology| topology.add_node(&name, site)).await
+        self.reshape(move |topology| topology.add_node(&name, site)).await
     }
 
     /// Its pods' namespaces go with it.
     pub async fn remove_node(&self, name: &str) -> Result<()> {
         let name = name.to_owned();
-        self.change(move |topology| topology.remove_node(&name)).await
+        self.reshape(move |topology| topology.remove_node(&name)).await
     }
 
     /// The nodes that exist, and the UIDs of their pods.
@@ -103,6 +108,20 @@ impl Network {
     pub async fn remove_pod(&self, node: &str, uid: &str) -> Result<()> {
         let (node, uid) = (node.to_owned(), uid.to_owned());
         self.change(move |topology| topology.remove_pod(&node, &uid)).await
+    }
+
+    /// A change to the nodes or the Services, which the health checks follow.
+    async fn reshape<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Topology) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (health_checks, world) = (self.health_checks.clone(), self.world.clone());
+        self.change(move |topology| {
+            let outcome = work(topology);
+            health_checks.update(topology, &world);
+            outcome
+        })
+        .await
     }
 
     /// The work runs to its end even if the caller stops waiting.

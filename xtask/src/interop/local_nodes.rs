@@ -48,6 +48,7 @@ async fn a_partitioned_nodes_pods_move(sandbox: &Sandbox, kubectl: &Kubectl) -> 
 async fn pending_pods_add_a_local_node_beside_simulated_ones(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
     kubectl.write("groups.yaml", fleet::MIXED)?;
     let lab = Lab::open(sandbox, kubectl, "-f groups.yaml").await?;
+    networking::a_network_policy_warns_of_simulated_pods(&lab).await?;
     fleet::both_kinds_of_group_grow_and_a_local_one_shrinks(&lab).await?;
     lab.close().await
 }
@@ -57,6 +58,7 @@ async fn pods_reach_each_other_and_the_api(sandbox: &Sandbox, kubectl: &Kubectl)
     checks![lab;
         networking::two_replicas_on_two_nodes_answer_a_third_pod_by_name,
         networking::the_host_reaches_node_ports_load_balancers_and_host_ports,
+        networking::each_node_answers_a_health_check_and_prefers_its_zone,
         networking::a_network_policy_lets_in_only_whom_it_names,
         networking::a_pod_lists_pods_with_its_own_token,
     ];

@@ -68,7 +68,7 @@ impl Api {
         })?;
         kind.rules.warnings(&object, None).into_iter().for_each(|warning| request.warn(warning));
         let _quota_claim = self.admit(request, Attempt::Create(&object)).await?;
-        let caveats = self.outside.caveats.iter().filter(|it| it.resource == kind.resource);
+        let caveats = self.outside.caveats.iter().filter(|it| it.resource == kind.resource && (it.holds)(self));
         caveats.filter(|it| object.pointer(it.field).is_some()).for_each(|it| request.warn(it.warning.to_owned()));
         if has_revision {
             return Err(ApiError::internal("resourceVersion should not be set on objects to be created"));

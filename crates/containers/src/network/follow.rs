@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use coracle_api::ApiError;
 use coracle_cache::Change;
+use coracle_model::fleet::SIMULATED_LABEL;
 use coracle_model::json::Json;
 use coracle_model::{Key, Labels, Object, Resource};
 use coracle_reconcile::{Context, Next, Queue};
@@ -14,7 +15,7 @@ use serde_json::json;
 
 use super::Network;
 use super::error::{During, Result};
-use super::services::Service;
+use super::services::{Service, zone_of};
 use super::topology::Topology;
 
 /// The ConfigMap in `kube-system` from which the load balancer controller learns which addresses answer.
@@ -40,11 +41,12 @@ struct Follower {
 }
 
 /// The rules are up to date when it returns.
-pub fn start(topology: &Arc<Topology>, context: &Context) -> Result<()> {
+pub fn start(network: &Network, context: &Context) -> Result<()> {
     let (queue, slices) = (Queue::default(), Arc::<Slices>::default());
     let resources = [
         Resource::SERVICES,
         Resource::ENDPOINT_SLICES,
+        Resource::NODES,
         Resource::NODE_FAULTS,
         Resource::NETWORK_POLICIES,
         Resource::NAMESPACES,
@@ -55,12 +57,14 @@ pub fn start(topology: &Arc<Topology>, context: &Context) -> Result<()> {
     context.cache.listen(&resources, move |_, change| note(change, &jobs, &index));
     queue.add(Job::Publish);
 
-    let network = Network { topology: topology.clone(), world: context.world.clone() };
-    let follower = Arc::new(Follower { context: context.clone(), network, queue: queue.clone(), slices });
+    let topology = &network.topology;
+    let follower =
+        Arc::new(Follower { context: context.clone(), network: network.clone(), queue: queue.clone(), slices });
     for service in context.cache.objects(Resource::SERVICES, "") {
         follower.read(&service.key);
     }
     topology.update_partitions().and(topology.update_pods()).and(topology.update_services()).during(UPDATE)?;
+    network.health_checks.update(topology, &context.world);
     context.run("network", queue, move |job| follower.clone().work(job));
     Ok(())
 }
@@ -83,6 +87,13 @@ fn note(change: &Change, queue: &Queue<Job>, slices: &Slices) {
                 slices.entry(service.clone()).or_default().insert(object.key.clone());
                 queue.add(Job::Read(service));
             }
+        }
+        // Topology hints go by a node's zone.
+        Resource::NODES
+            if !object.meta.labels.contains(SIMULATED_LABEL)
+                && change.previous.as_deref().and_then(zone_of) != zone_of(object) =>
+        {
+            queue.add(Job::ServiceRules);
         }
         Resource::NODE_FAULTS => queue.add(Job::Partitions),
         Resource::NETWORK_POLICIES => queue.add(Job::PodRules),
@@ -124,7 +135,7 @@ impl Follower {
     }
 
     async fn update(&self, rules: fn(&Topology) -> io::Result<()>) -> coracle_api::Result<()> {
-        let updated = self.network.change(move |topology| rules(topology).during(UPDATE)).await;
+        let updated = self.network.reshape(move |topology| rules(topology).during(UPDATE)).await;
         updated.map_err(|error| ApiError::internal(error.to_string()))
     }
 

@@ -5,15 +5,15 @@ use std::net::SocketAddrV4;
 use coracle_model::Key;
 
 use super::rules::{Protocol, Rule, Ruleset, Set, Side, Step, deliver};
-use super::services::{Catalog, Port, Service};
+use super::services::{Catalog, Origin, Port, Service};
 use super::topology::Site;
 
-pub fn node_rules(catalog: &Catalog, node: &str, site: Site) -> Ruleset {
-    let mut ruleset = Ruleset::translating();
+pub fn node_rules(catalog: &Catalog, origin: Origin, site: Site) -> Ruleset {
+    let (mut ruleset, node) = (Ruleset::translating(), origin.node);
     for (key, service) in catalog.all() {
         let Some(cluster_ip) = service.cluster_ip else { continue };
         for port in &service.ports {
-            let mut chains = Chains::new(&mut ruleset, key, service, port);
+            let mut chains = Chains::new(&mut ruleset, key, service, port, Some(origin));
             let internal = chains.choose(service.is_internal_local.then_some(node));
             chains.serve(SocketAddrV4::new(cluster_ip, port.port), &internal);
             if port.node_port != 0 || chains.has_external_addresses() {
@@ -38,7 +38,7 @@ pub fn hub_rules(catalog: &Catalog) -> Ruleset {
     }
     for (key, service) in catalog.all().filter(|(_, service)| service.cluster_ip.is_some()) {
         for port in &service.ports {
-            let mut chains = Chains::new(&mut ruleset, key, service, port);
+            let mut chains = Chains::new(&mut ruleset, key, service, port, None);
             if chains.has_external_addresses() {
                 let external = if service.is_external_local { chains.choose(None) } else { chains.masquerade() };
                 chains.serve_external_addresses(&external);
@@ -59,12 +59,20 @@ struct Chains<'a> {
     ruleset: &'a mut Ruleset,
     service: &'a Service,
     port: &'a Port,
+    /// None in the hub, which is in no zone.
+    origin: Option<Origin<'a>>,
     prefix: String,
 }
 
 impl<'a> Chains<'a> {
-    fn new(ruleset: &'a mut Ruleset, key: &Key, service: &'a Service, port: &'a Port) -> Self {
-        Self { ruleset, service, port, prefix: format!("service/{key}/{}/{}", port.protocol, port.port) }
+    fn new(
+        ruleset: &'a mut Ruleset,
+        key: &Key,
+        service: &'a Service,
+        port: &'a Port,
+        origin: Option<Origin<'a>>,
+    ) -> Self {
+        Self { ruleset, service, port, origin, prefix: format!("service/{key}/{}/{}", port.protocol, port.port) }
     }
 
     fn add(&mut self, name: &str, rules: Vec<Rule>, backends: Vec<SocketAddrV4>) -> Entry {
@@ -110,7 +118,11 @@ impl<'a> Chains<'a> {
 
     /// Picks an endpoint evenly, unless the client has one.
     fn choose(&mut self, only_on: Option<&str>) -> Entry {
-        let (backends, protocol) = (self.service.backends(self.port, only_on), self.port.protocol);
+        let backends = match self.origin.filter(|_| only_on.is_none()) {
+            Some(origin) => self.service.backends_near(self.port, origin),
+            None => self.service.backends(self.port, only_on),
+        };
+        let protocol = self.port.protocol;
         let (mut returning, mut new) = (Vec::new(), Vec::new());
         for (backend, left) in backends.iter().zip((1..=backends.len() as u32).rev()) {
             let name = format!("{}/{}/{}", self.prefix, backend.ip(), backend.port());

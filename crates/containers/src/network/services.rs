@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use coracle_model::json::Json;
-use coracle_model::{Key, Object, Resource, Text};
+use coracle_model::{Key, Labels, Object, Resource, Text};
 use ipnet::Ipv4Net;
 use serde::Deserialize;
 use serde_json::Value;
@@ -23,6 +23,8 @@ pub struct Service {
     pub source_ranges: Option<Vec<Ipv4Net>>,
     pub is_internal_local: bool,
     pub is_external_local: bool,
+    /// Its `healthCheckNodePort`.
+    pub health_port: Option<u16>,
     /// For how many seconds a client keeps its endpoint.
     pub affinity: Option<u32>,
     pub ports: Vec<Port>,
@@ -49,6 +51,32 @@ pub struct Endpoint {
     /// It is terminating and still serves.
     pub is_draining: bool,
     pub ports: Vec<Port>,
+    hints: Hints,
+}
+
+/// Whose connections an endpoint is meant for.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Hints {
+    for_nodes: Vec<Hint>,
+    for_zones: Vec<Hint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Hint {
+    name: Text,
+}
+
+/// The node that routes a connection.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub node: &'a str,
+    pub zone: &'a str,
+}
+
+pub fn zone_of(node: &Object) -> Option<Text> {
+    node.meta.labels.get(Labels::ZONE).cloned()
 }
 
 #[derive(Default, Deserialize)]
@@ -65,6 +93,7 @@ struct SliceEntry {
     hostname: Text,
     node_name: Text,
     conditions: Conditions,
+    hints: Hints,
 }
 
 #[derive(Default, Deserialize)]
@@ -96,6 +125,7 @@ impl Service {
             source_ranges: sources.map(|all| all.iter().filter_map(|it| it.text().trim().parse().ok()).collect()),
             is_internal_local: spec["internalTrafficPolicy"] == "Local",
             is_external_local: spec["externalTrafficPolicy"] == "Local",
+            health_port: spec["healthCheckNodePort"].int().try_into().ok().filter(|&port| port != 0),
             affinity: timeout.try_into().ok().filter(|_| spec["sessionAffinity"] == "ClientIP"),
             ports: Vec::deserialize(&spec["ports"]).unwrap_or_default(),
             endpoints,
@@ -110,6 +140,27 @@ impl Service {
         };
         let ready = those(|it| it.is_ready);
         Vec::from_iter(if ready.is_empty() { those(|it| it.is_draining) } else { ready })
+    }
+
+    /// The backends that are hinted for the node or, failing that, for its zone. Hints count only if every ready
+    /// endpoint has them.
+    pub fn backends_near(&self, port: &Port, origin: Origin) -> Vec<SocketAddrV4> {
+        let hinted = |list: fn(&Hints) -> &[Hint], name: &str| {
+            let mut near = BTreeSet::new();
+            for endpoint in self.endpoints.iter().filter(|it| it.is_ready) {
+                let Some(backend) = endpoint.behind(port) else { continue };
+                let hints = Some(list(&endpoint.hints)).filter(|hints| !hints.is_empty())?;
+                near.extend(hints.iter().any(|hint| hint.name == name).then_some(backend));
+            }
+            (!near.is_empty()).then(|| Vec::from_iter(near))
+        };
+        let near = hinted(|it| &it.for_nodes, origin.node).or_else(|| hinted(|it| &it.for_zones, origin.zone));
+        near.unwrap_or_else(|| self.backends(port, None))
+    }
+
+    pub fn ready_count_on(&self, node: &str) -> usize {
+        let own = self.endpoints.iter().filter(|it| it.is_ready && it.node == node);
+        BTreeSet::from_iter(own.map(|it| it.address)).len()
     }
 
     fn addresses(&self) -> impl Iterator<Item = Ipv4Addr> {
@@ -131,6 +182,7 @@ impl Endpoint {
                 is_ready: ready != Some(false),
                 is_draining: serving != Some(false) && terminating == Some(true),
                 ports: slice.ports.clone().unwrap_or_default(),
+                hints: entry.hints.clone(),
             })
         };
         slice.endpoints.iter().flatten().filter_map(read).collect()

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use coracle_cache::Cache;
+use coracle_model::Resource;
 use coracle_model::faults::NodeFault;
 use ipnet::Ipv4Net;
 use parking_lot::{Condvar, Mutex, RwLock};
@@ -23,7 +24,7 @@ use super::namespace::Namespace;
 use super::nftables::Table;
 use super::range::{self, Range};
 use super::rules::{Hook, Ruleset, Step};
-use super::services::Catalog;
+use super::services::{Catalog, Origin, zone_of};
 use super::{DNS_ADDRESS, host, policy, proxy};
 use crate::mounts::remove_tree;
 
@@ -124,6 +125,11 @@ impl Topology {
         self.node(name).map(|node| node.namespace.clone())
     }
 
+    /// Each node's name, address and namespace.
+    pub fn node_places(&self) -> Vec<(String, Ipv4Addr, Namespace)> {
+        self.all_nodes().iter().map(|node| (node.name.clone(), node.site.address, node.namespace.clone())).collect()
+    }
+
     pub fn add_node(&self, name: &str, site: Site) -> Result<Namespace> {
         let folder = child(&self.folder.join(NODES), name)?;
         [site.address.into(), site.pod_range].into_iter().try_for_each(|it| check_within(self.range.net(), it))?;
@@ -198,7 +204,11 @@ impl Topology {
     }
 
     fn update_services_on(&self, node: &Node) -> io::Result<()> {
-        node.service_rules.update(|| proxy::node_rules(&self.catalog.read(), &node.name, node.site))
+        node.service_rules.update(|| {
+            let zone = self.cache.object(&Resource::NODES.key("", &*node.name)).and_then(|it| zone_of(&it));
+            let origin = Origin { node: &node.name, zone: &zone.unwrap_or_default() };
+            proxy::node_rules(&self.catalog.read(), origin, node.site)
+        })
     }
 
     fn pod_rules(&self, node: &Node) -> Ruleset {

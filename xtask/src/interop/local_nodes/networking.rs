@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeSet, fs, net::Ipv4Addr};
 
-use anyhow::{Result, ensure};
-use serde_json::json;
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
 
 use super::lab::{Lab, STAY};
 use crate::{
@@ -48,18 +48,55 @@ pub async fn the_host_reaches_node_ports_load_balancers_and_host_ports(lab: &Lab
     lab.soon_answers(&format!("{}:8081", lab.get("pod/front", ".status.hostIP").await?), "front").await
 }
 
+pub async fn each_node_answers_a_health_check_and_prefers_its_zone(lab: &Lab<'_>) -> Result<()> {
+    let nodes = lab.get("nodes", ".items[*].metadata.name").await?;
+    let (east, west) = nodes.split_once(' ').context("there is only one node")?;
+    for (pod, node) in [("east", east), ("west", west)] {
+        lab.kubectl.run(&format!("label node {node} topology.kubernetes.io/zone={pod} --overwrite")).await?;
+        lab.start(pod, lab.server(json!({})), json!({"nodeName": node})).await?;
+    }
+    lab.kubectl.run("label pod east west tier=near").await?;
+    let spec = json!({
+        "selector": {"tier": "near"}, "ports": [{"port": 80}], "trafficDistribution": "PreferClose",
+        "type": "LoadBalancer", "externalTrafficPolicy": "Local",
+    });
+    lab.create(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "near"}, "spec": spec})).await?;
+    lab.soon_in("west", r#"test "$(for _ in $(seq 12); do wget -qO- near; done | grep -c west)" = 12"#).await?;
+
+    let port = lab.get("service/near", ".spec.healthCheckNodePort").await?;
+    let check = format!("{}:{port}", lab.get("pod/west", ".status.hostIP").await?);
+    lab.soon_in("east", &format!(r#"wget -qO- {check} | grep '"localEndpoints":1'"#)).await?;
+    lab.kubectl.run("label pod west tier-").await?;
+    lab.soon_in("east", &format!("wget -qO- {check} 2>&1 | grep 'Service Unavailable'")).await?;
+    lab.soon_in("west", "wget -qO- near | grep east").await?;
+    lab.kubectl.run("delete service near").await?;
+    lab.soon_in("east", &format!("wget -qO- {check} 2>&1 | grep refused")).await
+}
+
+const CREATE_POLICY: &str = "create -f policy.json --warnings-as-errors";
+
+fn vault_policy() -> Value {
+    let pods = |app| json!({"matchLabels": {"app": app}});
+    json!({
+        "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "vault"},
+        "spec": {"podSelector": pods("vault"), "ingress": [{"from": [{"podSelector": pods("friend")}]}]},
+    })
+}
+
+pub async fn a_network_policy_warns_of_simulated_pods(lab: &Lab<'_>) -> Result<()> {
+    lab.kubectl.write("policy.json", &vault_policy().to_string())?;
+    lab.kubectl.refuses(CREATE_POLICY, &["enforced on local nodes alone"]).await?;
+    lab.kubectl.run("delete -f policy.json").await.map(drop)
+}
+
 pub async fn a_network_policy_lets_in_only_whom_it_names(lab: &Lab<'_>) -> Result<()> {
     let idle = |name| lab.start(name, lab.container("main", STAY, json!({})), json!({}));
     tokio::try_join!(lab.start("vault", lab.server(json!({})), json!({})), idle("friend"), idle("stranger"))?;
     let call = format!("timeout 2 wget -qO- {}", lab.address("vault").await?);
     lab.soon_in("stranger", &call).await?;
 
-    let pods = |app| json!({"matchLabels": {"app": app}});
-    lab.create(json!({
-        "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "vault"},
-        "spec": {"podSelector": pods("vault"), "ingress": [{"from": [{"podSelector": pods("friend")}]}]},
-    }))
-    .await?;
+    lab.kubectl.write("policy.json", &vault_policy().to_string())?;
+    lab.kubectl.run(CREATE_POLICY).await?;
     lab.soon_in("stranger", &format!("! {call}")).await?;
     lab.soon_in("friend", &call).await?;
     lab.kubectl.run("label pod stranger app=friend --overwrite").await?;

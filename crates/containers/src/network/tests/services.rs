@@ -4,12 +4,13 @@ use super::catalog;
 use super::trace::trace;
 use crate::network::proxy::{hub_rules, node_rules};
 use crate::network::rules::{Hook, Ruleset, Step};
+use crate::network::services::Origin;
 use crate::network::topology::Site;
 
 const A: &str = "{addresses: [10.7.2.2], nodeName: one}";
 const B: &str = "{addresses: [10.7.3.2], nodeName: two}";
 
-/// The rules of the node `one`, and the hub's.
+/// The rules of the node `one` in the zone `a`, and the hub's.
 fn rules(spec: &str, endpoints: &[&str]) -> [Ruleset; 2] {
     let service = format!(
         "spec: {{clusterIP: 10.96.0.5, ports: [{{name: web, port: 80, nodePort: 30080}}], {spec}}},
@@ -19,7 +20,7 @@ fn rules(spec: &str, endpoints: &[&str]) -> [Ruleset; 2] {
         format!("ports: [{{name: other, port: 1}}, {{name: web, port: 8080}}], endpoints: [{}]", endpoints.join(","));
     let catalog = catalog(&[("web", &service, &slice)]);
     let (address, pod_range) = catalog.range().node(1).unwrap();
-    [node_rules(&catalog, "one", Site { address, pod_range }), hub_rules(&catalog)]
+    [node_rules(&catalog, Origin { node: "one", zone: "a" }, Site { address, pod_range }), hub_rules(&catalog)]
 }
 
 fn connect(ruleset: &Ruleset, ends: &str) -> String {
@@ -70,6 +71,20 @@ fn local_policies_stay_on_the_node_and_keep_the_source() {
     let end =
         |endpoints: &[&str]| connect(&rules("internalTrafficPolicy: Local", endpoints)[0], "10.7.2.9 10.96.0.5:80");
     assert_eq!([end(&[A, B]), end(&[B]), end(&[])], ["10.7.2.2:8080", "dropped", "refused"]);
+}
+
+#[test]
+fn hints_keep_connections_near_if_every_endpoint_has_them() {
+    let end = |hints: [&str; 3]| {
+        let endpoints = [0, 1, 2].map(|it| format!("{{addresses: [10.7.2.{it}], hints: {{{}}}}}", hints[it]));
+        let [node, _] = rules("", &endpoints.each_ref().map(String::as_str));
+        connect(&node, "10.7.2.9 10.96.0.5:80").replace("10.7.2.", "").replace(":8080", "")
+    };
+    let (near, far) = ("forZones: [{name: a}]", "forZones: [{name: b}]");
+    assert_eq!([end([near, far, near]), end([near, far, ""]), end([far; 3])], ["0 | 2", "0 | 1 | 2", "0 | 1 | 2"]);
+    let [here, next, away] =
+        [(near, "one"), (near, "two"), (far, "three")].map(|(zone, it)| format!("{zone}, forNodes: [{{name: {it}}}]"));
+    assert_eq!([end([&here, &next, &away]), end([&next, &next, &away])], ["0", "0 | 1"]);
 }
 
 #[test]
