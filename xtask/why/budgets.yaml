@@ -111,3 +111,15 @@ the_successor_fits_nowhere:
   fixes: [add 1 node to group nodes, Let 2 pods be unavailable]
   cured: drain $NODE
   leaves: [Cordoned]
+
+# Without its new bounds, the autoscaler would take the second replica away again.
+one_replica_with_a_pod_autoscaler:
+  objects:
+    Deployment/web: {replicas: 1}
+    PodDisruptionBudget/web: {minAvailable: 1, selector: *web}
+  setup: kubectl autoscale deploy/web --min 1 --max 1; ready deploy/web; NODE=$(node_of web); kubectl cordon $NODE
+  ask: [node/$NODE]
+  finds: BudgetAllowsNoDisruption PodDisruptionBudget/web
+  says: ["minAvailable: 1"]
+  fixes: [Run 2 replicas, Let 1 pod be unavailable]
+  cured: drain $NODE

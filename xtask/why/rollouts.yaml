@@ -48,7 +48,8 @@ a_quota_with_no_room_for_the_surge:
   finds: QuotaExceeded ResourceQuota/team
   says: [limits pods to 2, rounds down to 0]
   fixes: [Raise it, Let one old pod go first]
-  cured: ready deploy/web
+  # A change makes a ReplicaSet try again at once, however long it would have paused after its refusals.
+  cured: kubectl annotate rs --all --overwrite tried=$$; kubectl rollout status --timeout 1s deploy/web
 
 a_read_write_once_disk:
   objects:

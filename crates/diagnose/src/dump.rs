@@ -4,6 +4,7 @@ mod assemble;
 mod kinds;
 mod listing;
 mod log;
+pub(crate) mod omissions;
 mod scan;
 mod singles;
 #[cfg(test)]

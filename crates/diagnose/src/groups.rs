@@ -90,7 +90,7 @@ impl Group {
             let group = groups.entry(name.clone()).or_insert_with(|| Self::inferred(name, key, labels));
             group.nodes.push(node.name().clone());
             if group.origin == Origin::Label(key) {
-                group.zones.extend(labels.get(Labels::ZONE).filter(|zone| !group.zones.contains(zone)).cloned());
+                group.zones.extend(zone_of(labels).filter(|zone| !group.zones.contains(zone)).cloned());
             }
         }
         groups.into_values().collect()
@@ -116,7 +116,7 @@ impl Group {
         (self.origin == Origin::Kops && self.members.is_none() && !self.is_missing && !self.is_bastion())
             && (self.machine.role == Role::ControlPlane) == is_control_plane(node)
             && node.get(MACHINE_TYPE_LABEL).is_none_or(is_of_type)
-            && node.get(Labels::ZONE).is_none_or(is_in)
+            && zone_of(node).is_none_or(is_in)
     }
 
     fn inferred(name: &Text, key: &'static str, labels: &Labels) -> Self {
@@ -126,6 +126,11 @@ impl Group {
         let role = format!("{:?}", machine.role).into();
         Self { name: name.clone(), origin: Origin::Label(key), role, machine, ..Self::default() }
     }
+}
+
+/// Before 1.17 a node had only the older label.
+pub fn zone_of(node: &Labels) -> Option<&Text> {
+    node.get(Labels::ZONE).or_else(|| node.get("failure-domain.beta.kubernetes.io/zone"))
 }
 
 pub fn is_control_plane(node: &Labels) -> bool {

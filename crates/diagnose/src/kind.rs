@@ -13,6 +13,7 @@ pub struct Kind {
 
 const NAMESPACED: bool = true;
 const GLOBAL: bool = false;
+pub const POD_AUTOSCALERS: Resource = Resource::new("horizontalpodautoscalers.autoscaling");
 
 /// What some check reads.
 const EXAMINED: &[(&str, Resource, bool, &str)] = &[
@@ -29,6 +30,7 @@ const EXAMINED: &[(&str, Resource, bool, &str)] = &[
     ("ReplicationController", Resource::REPLICATION_CONTROLLERS, NAMESPACED, "rc"),
     ("StatefulSet", Resource::STATEFUL_SETS, NAMESPACED, "sts"),
     ("DaemonSet", Resource::DAEMON_SETS, NAMESPACED, "ds"),
+    ("HorizontalPodAutoscaler", POD_AUTOSCALERS, NAMESPACED, "hpa"),
     ("Pod", Resource::PODS, NAMESPACED, "po"),
     ("PodDisruptionBudget", Resource::DISRUPTION_BUDGETS, NAMESPACED, "pdb"),
     ("Service", Resource::SERVICES, NAMESPACED, "svc"),

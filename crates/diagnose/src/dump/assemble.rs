@@ -6,7 +6,7 @@ use coracle_model::{Resource, Text};
 
 use super::kinds::Kinds;
 use super::listing::{Contents, Extent, Listing};
-use super::singles;
+use super::{omissions, singles};
 use crate::intake::{Item, Restored, parallel};
 use crate::{Coverage, Kind, Snapshot};
 
@@ -32,6 +32,7 @@ pub fn snapshot(contents: Contents, title: String) -> Snapshot {
             }
         }
     }
+    omissions::restore(&mut snapshot);
     singles::cover(&mut snapshot, &single_kinds);
     malformed.into_iter().for_each(|(resource, cause)| snapshot.cover(resource, Coverage::Nowhere(cause)));
     let groups: BTreeMap<_, _> = contents.groups.into_iter().map(|group| (group.name.clone(), group)).collect();

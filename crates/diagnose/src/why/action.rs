@@ -1,12 +1,15 @@
 //! A change in two forms that must agree: commands for the user, and edits for a trial.
 
+use std::sync::Arc;
+
 use coracle_model::json::Json;
 use coracle_model::views::Taint;
-use coracle_model::{Key, Resource};
+use coracle_model::{Key, Object, Resource};
 use serde_json::{Value, json};
 
 use super::stage::Stage;
-use super::workloads::REPLICATED;
+use super::workloads::{self, REPLICATED};
+use crate::kind::POD_AUTOSCALERS;
 use crate::{Group, Origin};
 
 /// What a Job's controller has put on it and its template, and refuses on a new one.
@@ -128,7 +131,25 @@ impl Stage {
 
     pub fn scale(&self, family: &Key, replicas: i64) -> Action {
         let command = self.kubectl_on("scale", family, &[&format!("--replicas={replicas}")]);
-        Action::new(command, Edit::Scale(family.clone(), replicas))
+        self.pod_autoscaler_at(family, replicas).and(Action::new(command, Edit::Scale(family.clone(), replicas)))
+    }
+
+    /// Keeps the family's HorizontalPodAutoscaler, if it has one, from going back to the present replicas.
+    fn pod_autoscaler_at(&self, family: &Key, replicas: i64) -> Action {
+        let kind = self.subject(family).kind;
+        let bounded = |autoscaler: &Arc<Object>| {
+            let spec = autoscaler.to_value().remove("spec");
+            let (target, min, max) =
+                (&spec["scaleTargetRef"], spec["minReplicas"].as_i64().unwrap_or(1), spec["maxReplicas"].int());
+            let is_its = target["kind"] == kind.as_str() && target["name"] == family.name.as_str();
+            is_its.then(|| {
+                let is_more = replicas > workloads::replicas_of(self, family);
+                let (min, max) =
+                    if is_more { (min.max(replicas), max.max(replicas)) } else { (min.min(replicas), replicas) };
+                self.patch(&autoscaler.key, json!({"spec": {"minReplicas": min, "maxReplicas": max}}))
+            })
+        };
+        self.snapshot.objects(POD_AUTOSCALERS, &family.namespace).filter_map(bounded).collect()
     }
 
     pub fn uncordon(&self, node: &str) -> Action {

@@ -3,7 +3,7 @@
 mod events;
 mod lookups;
 mod memory;
-mod omissions;
+
 mod pods;
 mod quotas;
 
@@ -53,8 +53,7 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn new(mut snapshot: Snapshot) -> Self {
-        omissions::restore(&mut snapshot);
+    pub fn new(snapshot: Snapshot) -> Self {
         let mut groups = Group::all_of(&snapshot);
         let mut dependents = FxHashMap::<_, Vec<_>>::default();
         for object in snapshot.all().filter(|it| it.key.resource != Resource::PODS) {

@@ -139,6 +139,7 @@ impl Cluster {
         let mut snapshot = Snapshot::whole("test", NOW.parse().unwrap(), self.objects.iter().filter_map(read));
         (snapshot.minor_version, snapshot.kops_groups) = (Some(self.version), self.kops_groups.clone());
         self.unseen.iter().for_each(|it| snapshot.cover(*it, Coverage::Nowhere(GapCause::NotIncluded)));
+        crate::dump::omissions::restore(&mut snapshot);
         Inquiry::new(snapshot)
     }
 

@@ -11,7 +11,7 @@ use coracle_node::{Runtime, Simulated};
 use coracle_scheduler::{Node, Pod, Resources};
 use serde_json::{Value, json};
 
-use crate::groups::KOPS_LABEL;
+use crate::groups::{KOPS_LABEL, zone_of};
 use crate::why::stage::Stage;
 use crate::{Group, Origin};
 
@@ -42,9 +42,9 @@ impl Template {
     pub fn of(stage: &Stage, group: &Group) -> Option<Self> {
         let nodes = Vec::from_iter(group.nodes.iter().filter_map(|name| stage.placement.host(name)).map(|it| &it.node));
         let mut sizes = BTreeMap::<Text, usize>::new();
-        nodes.iter().for_each(|node| {
-            *sizes.entry(node.labels.get(Labels::ZONE).cloned().unwrap_or_default()).or_default() += 1
-        });
+        nodes
+            .iter()
+            .for_each(|node| *sizes.entry(zone_of(&node.labels).cloned().unwrap_or_default()).or_default() += 1);
         // kOps names subnets, which need not be named for their zones.
         let names_zones = !group.zones.is_empty()
             && (group.origin == Origin::Coracle || sizes.keys().all(|it| group.zones.contains(it)));

@@ -6,14 +6,15 @@ use std::rc::Rc;
 use coracle_fleet::scale_up::{Obstacle, Verdict};
 use coracle_model::json::Json;
 use coracle_model::views::{Taint, Typed};
-use coracle_model::{Key, Labels, Resource, Text};
+use coracle_model::{Key, Resource, Text};
 use coracle_scheduler::storage::Volume;
-use coracle_scheduler::{Node, Pod, Refusal, Resources, Unschedulable, VolumeRefusal};
+use coracle_scheduler::{Node, Pod, Refusal, Resources, Unschedulable, Usage, VolumeRefusal};
 
 use super::refusals::{depth, spelt};
 use super::selectors::{label_rules, meant_by};
 use super::{deadlock, growth};
 use crate::Group;
+use crate::groups::zone_of;
 use crate::why::action::Action;
 use crate::why::labels::Vocabulary;
 use crate::why::stage::Stage;
@@ -115,8 +116,9 @@ impl Scene<'_> {
         let (pod, claim, name, place) = (&self.pod.key.name, &claim.name, volume.name(), claims::place_of(volume));
         let message =
             format!("pod {pod} needs claim {claim}, whose volume {name} is in {place}, where {nodes} and {growth}");
-        let zones = BTreeSet::from_iter(self.present().filter_map(|node| node.labels.get(Labels::ZONE)));
-        let detail = (!zones.is_empty()).then(|| format!("The nodes are in {}", prose::some_of(zones)));
+        let zones = BTreeSet::from_iter(self.present().filter_map(|node| zone_of(&node.labels)));
+        let detail = (!zones.is_empty() && place.starts_with("zone "))
+            .then(|| format!("The nodes are in {}", prose::some_of(zones)));
         let field = if volume.object.to_value()["spec"]["nodeAffinity"].is_null() {
             "metadata.labels"
         } else {
@@ -233,7 +235,8 @@ impl Scene<'_> {
     fn commonest(&self) -> Cause {
         let name = &self.pod.key.name;
         let nearness = |(node, refusal): &(&Node, &Refusal)| {
-            (self.pod.node_affinity.allows(node), self.reaches_volumes(node), depth(refusal).0)
+            let is_large_enough = Usage::default().has_room(self.pod, &node.allocatable);
+            (self.pod.node_affinity.allows(node), self.reaches_volumes(node), is_large_enough, depth(refusal).0)
         };
         let Some((node, refusal)) = self.refusals().max_by_key(nearness) else {
             return Cause::new(

@@ -92,3 +92,12 @@ fn a_claims_events_stand_in_for_its_class() {
     let waiting = claim("ProvisioningFailed", "no space").deployment("db", &[""], MOUNT).edit("Pod/db-0", said);
     waiting.has_only("ProvisioningFailed", &["no space", "db-0: pending"]);
 }
+
+#[test]
+fn a_running_pod_needs_no_conditions_and_a_node_only_its_capacity() {
+    let cluster = Cluster::new().node("n1", "").edit("Node/n1", "status: {allocatable: null, capacity: {cpu: '2'}}");
+    let cluster = cluster.deployment("web", &["n1"], "").edit("Pod/web-0", "status: {conditions: null}");
+    cluster.is_healthy();
+    let finding = cluster.deployment("big", &[""], &requesting("3")).has_only("RequestTooLarge", &["more than 2"]);
+    assert_eq!(checked(&finding), ["Request only 2 of cpu for container main"]);
+}

@@ -130,3 +130,23 @@ fn a_daemon_set_that_runs_nowhere_is_a_finding_only_for_a_slip() {
         ["Select pool=batch in place of pool=bacth"]
     );
 }
+
+#[test]
+fn more_replicas_come_with_bounds_that_keep_them() {
+    let autoscaler = "spec: {scaleTargetRef: {kind: Deployment, name: web}, maxReplicas: 2}";
+    let cluster = budget(web(), "minAvailable: 2").add("HorizontalPodAutoscaler/auto", autoscaler);
+    assert_eq!(
+        cluster.has_only("BudgetAllowsNoDisruption", &[]).fixes[0].commands,
+        [
+            r#"kubectl -n default patch horizontalpodautoscaler/auto -p '{"spec":{"maxReplicas":3,"minReplicas":3}}'"#,
+            "kubectl -n default scale deployment/web --replicas=3"
+        ]
+    );
+}
+
+#[test]
+fn a_node_that_could_never_hold_the_pod_does_not_come_closest() {
+    let gpu = "spec: {taints: [{key: gpu, effect: NoSchedule}]}, status: {allocatable: {nvidia.com/gpu: '1'}}";
+    let asks = "containers: [{name: main, image: ml, resources: {limits: {nvidia.com/gpu: '1'}}}]";
+    web().edit("Node/n1", gpu).deployment("ml", &[""], asks).has_only("Taint", &["On n1"]);
+}

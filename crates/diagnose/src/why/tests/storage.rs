@@ -84,3 +84,19 @@ fn a_full_node_in_the_volumes_zone_is_the_cause_and_not_the_other_zones() {
     let cluster = bound("b").deployment("hog", &["n1"], &requesting("2"));
     cluster.deployment("db", &[""], &format!("{MOUNT}, {}", requesting("1"))).has_only("NoRoom", &["On n1"]);
 }
+
+#[test]
+fn a_zone_is_known_by_its_older_label() {
+    let zone = |name| {
+        format!(
+            "metadata: {{labels: {{topology.kubernetes.io/zone: null, failure-domain.beta.kubernetes.io/zone: {name}}}}}"
+        )
+    };
+    let cluster =
+        bound("a").edit("Node/n1", &zone("a")).edit("Node/n2", &zone("a")).edit("PersistentVolume/disk", &zone("c"));
+    let cluster = cluster
+        .edit("Node/n1", "metadata: {labels: {agentpool: main}}")
+        .edit("Node/n2", "metadata: {labels: {agentpool: main}}");
+    let finding = cluster.deployment("db", &[""], MOUNT).has_only("VolumeUnreachable", &["The nodes are in a"]);
+    assert_eq!(checked(&finding), ["Add 1 node to group main in zone c"]);
+}

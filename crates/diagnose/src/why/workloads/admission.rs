@@ -107,7 +107,9 @@ fn exceeded_quota(stage: &Stage, workload: &Key, quota: &Key, said: &str) -> Cau
     let limits =
         prose::some_of(limited.iter().map(|(name, limit)| format!("{name} to {limit}, with {} used", used_of(name))));
     let message = format!("{} limits {limits}, so {} can make no more pods", stage.name(quota), stage.name(workload));
-    let mut cause = Cause::new(quota, "QuotaExceeded", message).at("spec.hard");
+    let pause =
+        "The controller pauses longer after each refusal, so once there is room the pods may take minutes to come";
+    let mut cause = Cause::new(quota, "QuotaExceeded", message).at("spec.hard").detail([pause.to_owned()]);
 
     let summary = format!("Raise it to take {}", prose::count(missing, "more pod"));
     let raise = stage.patch(quota, json!({"spec": {"hard": raised(stage, workload, quota, requested, used, missing)}}));

@@ -33,7 +33,7 @@ pub fn examine_job(stage: &Stage, object: &Object) -> Option<Trouble> {
         let (reason, said) = (failure["reason"].text(), prose::quoted(failure["message"].text()));
         let field = if reason == "DeadlineExceeded" { "spec.activeDeadlineSeconds" } else { "" };
         let own = || {
-            Cause::new(key, "JobFailed", format!("{} has failed with {reason}: {said}", stage.name(key)))
+            Cause::new(key, "JobFailed", format!("{} has failed with {reason}. {said}", stage.name(key)).trim_end())
                 .at(field)
                 .into()
         };

@@ -9,6 +9,7 @@ use coracle_scheduler::{Pod, Refusal, Resources};
 use serde_json::{Value, json};
 
 use super::{Idea, Plight};
+use crate::groups::zone_of;
 use crate::why::scheduling::growth::{is_for_control_plane, would_take};
 use crate::why::stage::Stage;
 use crate::why::{autoscaler, claims, prose, workloads};
@@ -47,7 +48,7 @@ fn loose_node(stage: &Stage, pod: &Pod) -> Option<Group> {
     let grouped = BTreeSet::from_iter(stage.groups.iter().flat_map(|group| &group.nodes));
     let mut nodes = stage.placement.hosts().map(|host| &host.node).filter(|node| !grouped.contains(&node.name));
     let node = nodes.find(|node| would_take(node, pod))?;
-    let zones = node.labels.get(Labels::ZONE).cloned().into_iter().collect();
+    let zones = zone_of(&node.labels).cloned().into_iter().collect();
     Some(Group {
         name: node.name.clone(),
         origin: Origin::Label(Labels::HOSTNAME),
