@@ -272,6 +272,14 @@ mod tests {
     }
 
     #[test]
+    fn the_commands_of_a_fix_stand_apart_from_its_advice() {
+        let causes = vec![Cause { fixes: vec!["Heal it\nheal <a>\nwait".into(), "Wait".into()], ..Cause::default() }];
+        let outcome = Outcome::Failed(Box::new(Failure { causes, ..Failure::default() }));
+        let html = render(&[Run { tests: vec![Test { outcome, ..Test::default() }], ..Run::default() }]).html;
+        assert!(html.contains("<li>Heal it<pre>heal &lt;a&gt;\nwait</pre></li><li>Wait</li>"), "{html}");
+    }
+
+    #[test]
     fn a_run_in_which_nothing_ran_has_not_passed() {
         assert!(render(&[Run::default()]).html.contains("<title>No tests ran"));
     }

@@ -71,6 +71,7 @@ pub struct Cause {
     pub summary: String,
     /// The way from the symptom to the cause, in lines that are shown as they are. It may be empty.
     pub detail: String,
+    /// Each is a line of advice, and then any commands.
     pub fixes: Vec<String>,
 }
 

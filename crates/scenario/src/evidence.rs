@@ -88,11 +88,11 @@ fn node(object: &Arc<Object>) -> Node {
     let problems =
         state.status.conditions.iter().filter(|it| it.is_true() && it.r#type != "Ready").map(|it| &it.r#type);
     let facts = object.meta.labels.get(Labels::ZONE).into_iter().chain(problems.clone());
-    let facts = facts.chain(state.spec.taints.iter().map(|taint| &taint.key));
+    let taints = state.spec.taints.iter().map(|taint| format!("{}:{:?}", taint.key, taint.effect));
     Node {
         name: object.name().to_string(),
         status: format!("{readiness}{cordon}"),
         healthy: state.is_ready() && problems.count() == 0,
-        detail: Vec::from_iter(facts.map(|fact| fact.as_str())).join(", "),
+        detail: Vec::from_iter(facts.map(ToString::to_string).chain(taints)).join(", "),
     }
 }

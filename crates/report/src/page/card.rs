@@ -66,7 +66,12 @@ fn cause(cause: &Cause) -> Markup {
             }
             @if !cause.fixes.is_empty() {
                 h3 { "Fix" }
-                ul { @for fix in &cause.fixes { li { (fix) } } }
+                ul {
+                    @for fix in &cause.fixes {
+                        @let (advice, commands) = fix.split_once('\n').unwrap_or((fix, ""));
+                        li { (advice) @if !commands.is_empty() { pre { (commands) } } }
+                    }
+                }
             }
         }
     }

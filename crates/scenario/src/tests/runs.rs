@@ -28,6 +28,13 @@ fn a_failure_has_its_step_its_nearest_miss_its_cause_and_its_command() {
 }
 
 #[test]
+fn a_failure_lists_a_nodes_taints_with_their_effects() {
+    let failure = failure_of(&with_steps("- partition: {limit: 1}\n- sleep: 2m\n- assert: {validate: passes}"));
+    let detail = &failure.nodes.iter().find(|node| !node.healthy).unwrap().detail;
+    assert!(["unreachable:NoSchedule", "unreachable:NoExecute"].iter().all(|it| detail.contains(it)), "{detail}");
+}
+
+#[test]
 fn a_seed_fixes_the_trace_whatever_runs_beside_it_and_however_the_file_is_saved() {
     let one = with_steps("- kill: {limit: 1}\n- sleep: 2m");
     let both = format!("{one}\n---\n{}", one.replace("scenario: a", "scenario: b"));
