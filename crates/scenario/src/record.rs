@@ -143,7 +143,26 @@ impl Record {
         let mut names = scope.names.iter().flat_map(Names::each);
         let unseen = names.find(|name| !held().any(|it| Names::one_accepts(name, it)));
         let unseen = unseen.or(held().next().is_none().then_some(""))?;
-        Some(format!("there has never been a {scope}{}", words::suggestion(unseen, all().map(|it| it.0))))
+        let slip = self.slip_in(scope).unwrap_or_else(|| words::suggestion(unseen, all().map(|it| it.0)));
+        Some(format!("there has never been a {scope}{slip}"))
+    }
+
+    /// The empty name stands for all.
+    pub fn never_had_namespace(&self, name: &str) -> Option<String> {
+        let known = || self.ever(Resource::NAMESPACES).map(|it| it.0.name.as_str());
+        let is_unseen = !name.is_empty() && !known().any(|it| it == name);
+        is_unseen.then(|| format!("there has never been a namespace {name}{}", words::suggestion(name, known())))
+    }
+
+    /// The end of a sentence about a scope that is empty for a mistake in its namespace or in one of its labels.
+    pub fn slip_in(&self, scope: &Scope) -> Option<String> {
+        let labels = self.ever(scope.kind.resource()).flat_map(|(_, labels)| labels.iter());
+        let known = BTreeSet::from_iter(labels.map(|(key, value)| format!("{key}={value}")));
+        let selector = scope.selector.to_string();
+        let mut unknown = selector.split(',').filter(|term| !term.contains('!') && !known.contains(*term));
+        let label = unknown.find_map(|term| words::nearest(term, known.iter().map(String::as_str)));
+        let namespace = self.never_had_namespace(&scope.namespace).map(|said| format!(": {said}"));
+        namespace.or(label.map(|label| format!(": did you mean {label}?")))
     }
 
     pub fn mark(&self, id: Option<&str>) -> Option<&Mark> {

@@ -110,7 +110,7 @@ impl fmt::Display for Scope {
         f.write_str(&self.kind.names.name)?;
         self.names.iter().try_for_each(|names| write!(f, " {}", names.0))?;
         Some(&self.selector).filter(|it| !it.is_empty()).iter().try_for_each(|it| write!(f, " with {it}"))?;
-        self.nodes.iter().try_for_each(|nodes| write!(f, " on {}", nodes.0))?;
+        self.nodes.iter().try_for_each(|it| write!(f, " on {}", if it.0 == "*" { "any node" } else { &it.0 }))?;
         if self.namespace.is_empty() { Ok(()) } else { write!(f, " in {}", self.namespace) }
     }
 }

@@ -64,6 +64,7 @@ pub struct CauseClaim {
     message: Phrases,
     fix: Phrases,
     range: Range,
+    allows_unknown: bool,
     findings: Result<Vec<Finding>, String>,
 }
 
@@ -79,16 +80,22 @@ impl CauseClaim {
         let namespace = namespace.filter(|it| it != "*").unwrap_or_else(|| usual.to_owned());
         let cause = cause.map(|it| Scope::referred_to(&it, None, site)).transpose().within("cause")?;
         let range = Range::of_count(count, sense)?.unwrap_or(Range::SOME);
+        let allows_unknown = allow_unknown.unwrap_or_default();
         let word = |text: &String| Word {
             key: "reason",
             text: text.clone(),
             vocabulary: &vocabulary::CAUSES,
             may_be_absent: range.allows(0),
-            is_vouched_for: allow_unknown.unwrap_or_default(),
+            is_vouched_for: allows_unknown,
         };
-        let terms = Terms { need: Need::Everything, words: reason.iter().map(word).collect(), ..Terms::default() };
+        let kinds = cause.iter().map(|scope| scope.kind.clone()).collect();
+        let terms =
+            Terms { need: Need::Everything, kinds, words: reason.iter().map(word).collect(), ..Terms::default() };
         let (message, fix) = (Phrases::new(message), Phrases::new(fix));
-        Ok((Self { subject, namespace, reason, cause, message, fix, range, findings: Ok(Vec::new()) }, terms))
+        Ok((
+            Self { subject, namespace, reason, cause, message, fix, range, allows_unknown, findings: Ok(Vec::new()) },
+            terms,
+        ))
     }
 
     fn ask(&self, snapshot: &Snapshot) -> Result<Vec<Finding>, String> {
@@ -123,6 +130,13 @@ impl Claim for CauseClaim {
 
     fn holds(&self) -> bool {
         self.findings.as_ref().is_ok_and(|all| self.range.allows(all.iter().filter(|it| self.matches(it)).count()))
+    }
+
+    fn blind_spot(&self, record: &Record) -> Option<String> {
+        if self.allows_unknown || !self.range.allows(0) {
+            return None;
+        }
+        record.never_had_namespace(&self.namespace).or_else(|| record.never_had(self.cause.as_ref()?))
     }
 
     fn sight(&self, _: &Record) -> Sight {

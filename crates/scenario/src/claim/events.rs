@@ -77,9 +77,7 @@ impl Claim for EventClaim {
     }
 
     fn blind_spot(&self, record: &Record) -> Option<String> {
-        let is_unseen = |name: &&String| !record.ever(coracle_model::Resource::NAMESPACES).any(|it| it.0.name == *name);
-        let namespace =
-            || self.namespace.iter().find(is_unseen).map(|it| format!("there has never been a namespace {it}"));
+        let namespace = || record.never_had_namespace(self.namespace.as_ref()?);
         let is_in_doubt = !self.allows_unknown && self.count == 0;
         is_in_doubt.then(|| self.about.as_ref().and_then(|scope| record.never_had(scope)).or_else(namespace))?
     }

@@ -107,6 +107,8 @@ impl ObjectClaim {
         let is_near = |it: &&Arc<Object>| scope.namespace.is_empty() || *it.namespace() == scope.namespace;
         if let Some(elsewhere) = all().find(|it| it.name() == name && !is_near(it)) {
             return format!(": there is one in {}", elsewhere.namespace());
+        } else if let Some(slip) = record.slip_in(scope) {
+            return slip;
         }
         match words::suggestion(name, all().filter(is_near).map(|it| it.name().as_str())) {
             none if none.is_empty() && all().any(|it| is_near(&it)) => {

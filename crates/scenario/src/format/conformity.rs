@@ -24,7 +24,10 @@ fn check(schema: &'static Value, value: &Value) -> Vec<Flaw> {
     let Some(form) = forms.iter().copied().filter(|form| has_type(form, value)).rev().max_by_key(likeness) else {
         let mut expected = Vec::from_iter(forms.iter().map(|form| noun(form)));
         expected.dedup();
-        return vec![Flaw::new(format!("expected {}, not {}", words::either(expected), words::noun_of(value)))];
+        // YAML reads `y`, `no` and `on` as booleans.
+        let needs_quotes = (value.is_boolean() || value.is_number()) && expected.iter().any(|noun| noun == "text");
+        let hint = if needs_quotes { ": put it in quotes" } else { "" };
+        return vec![Flaw::new(format!("expected {}, not {}{hint}", words::either(expected), words::noun_of(value)))];
     };
     match value {
         Value::Object(_) => check_members(form, &forms, value),

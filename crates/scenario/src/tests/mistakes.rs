@@ -24,6 +24,8 @@ assert: {kind: Pod, timeout: 5m}
     assert.timeout: `timeout` is a key of a step
 assert: {kind: Pod, selector: }
     assert.selector: expected text, not nothing
+{kill: '*', as: n}
+    as: expected text, not false: put it in quotes
 assert: []
     assert: the list is empty
 {sleep: 1s, heal: a}

@@ -124,8 +124,19 @@ fn the_absence_of_what_has_never_been_does_not_pass() {
     fails_with("- error: {event: Killing, about: pod/db}", &["never been a Pod db"]);
     fails_with("- assert: {metric: sorrows, value: 0}", &["no series of sorrows"]);
     fails_with("- error: {why: deploy/db}", &["not found"]);
+    fails_with("- error: {why: cluster, cause: deploy/wbe}", &["never been a Deployment wbe: did you mean web?"]);
+    fails_with("- error: {why: cluster, namespace: defualt}", &["a namespace defualt: did you mean default?"]);
     fails_with("- error: {kind: Pod, cel: object.status.reason == 'Evicted'}", &["fails: no such key"]);
     passes("- error: [{kind: deploy, name: db, allowUnknown: true}, {event: Killing, about: pod/web-*}]");
+    passes("- error: [{why: cluster, cause: deploy/web}, {why: cluster, cause: deploy/db, allowUnknown: true}]");
+}
+
+#[test]
+fn a_slip_in_a_label_or_a_namespace_is_told_with_the_nearest() {
+    fails_with("- error: {kind: Pod, selector: app=wbe}", &["with app=wbe in default: did you mean app=web?"]);
+    fails_with("- kill: {hosting: {selector: app=wbe}}", &["on any node in default: did you mean app=web?"]);
+    fails_with("- partition: {group: node}", &["did you mean coracle.dev/instance-group=nodes?"]);
+    fails_with("- assert: {kind: Pod, namespace: defualt}", &["a namespace defualt: did you mean default?"]);
 }
 
 #[test]
