@@ -38,6 +38,13 @@ impl Client {
         Access::read(path).and_then(Self::new).with_context(|| format!("reading {}", path.display()))
     }
 
+    /// The client of the pod that this runs in.
+    pub fn in_pod() -> Result<Self> {
+        let read = |name| std::fs::read_to_string(format!("/var/run/secrets/kubernetes.io/serviceaccount/{name}"));
+        let server = format!("https://{}", std::env::var("KUBERNETES_SERVICE_HOST")?).parse()?;
+        Self::new(Access { server, authority: read("ca.crt")?.into(), identity: Identity::Token(read("token")?) })
+    }
+
     /// A client of the same server that has this token and no other credential.
     pub fn with_token(&self, token: String) -> Result<Self> {
         Self::new(Access { identity: Identity::Token(token), ..self.access.clone() })

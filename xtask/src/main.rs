@@ -4,6 +4,7 @@ mod bench;
 mod busybox;
 mod cargo;
 mod client;
+mod csi_driver;
 mod enclosure;
 mod generate;
 mod interop;
@@ -23,6 +24,8 @@ use clap::Parser;
 enum Task {
     /// Measures coracle beside upstream Kubernetes
     Bench(bench::Args),
+    #[command(hide = true, subcommand)]
+    CsiDriver(csi_driver::Part),
     /// Rewrites the schema table and the default RBAC policy from upstream
     Generate,
     /// Tests coracle with the real kubectl
@@ -47,6 +50,7 @@ async fn main() -> Result<()> {
 async fn run(task: Task) -> Result<()> {
     match task {
         Task::Bench(args) => bench::run(args).await,
+        Task::CsiDriver(part) => csi_driver::run(part).await,
         Task::Generate => generate::run().await,
         Task::Interop(args) => interop::run(args).await,
         Task::Parity(args) => parity::run(args).await,

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use coracle_api::{Api, ApiError, Client, Outside, bootstrap};
-use coracle_fleet::Stethoscope;
+use coracle_fleet::{Equipment, Folders, Stethoscope};
 use coracle_model::{Resource, World, fleet};
 use coracle_reconcile::Context;
 use coracle_store::Store;
@@ -87,6 +87,7 @@ pub struct Surroundings {
     /// The certificate authority, as PEM.
     pub authority: Option<String>,
     pub local: Option<local::Supplier>,
+    pub disk_folders: Option<Arc<dyn Folders>>,
 }
 
 /// An API and its components, with no server. It runs until its world stops.
@@ -128,7 +129,8 @@ impl Cluster {
             let local = surroundings.local.map_or_else(local::none_in_virtual_time, |supply| supply(&context));
             let stethoscope: Stethoscope = Box::new(move |node, due, now| pulses.hear(node, due, now));
             let stethoscope = (!settings.leases_are_read).then_some(stethoscope);
-            api.attach_nodes(Arc::downgrade(&coracle_fleet::start(&context, local.clone(), stethoscope)));
+            let equipment = Equipment { stethoscope, disk_folders: surroundings.disk_folders };
+            api.attach_nodes(Arc::downgrade(&coracle_fleet::start(&context, local.clone(), equipment)));
             cluster.local = Some(local);
         }
         cluster.report_components(settings).await?;

@@ -63,7 +63,8 @@ impl LiveCluster {
             ..Outside::default()
         };
         let (authority, local) = (Some(pki.authority.certificate.clone()), Some(containers.supplier(settings, sender)));
-        let mut cluster = Cluster::start(&world, store, settings, Surroundings { outside, authority, local }).await?;
+        let surroundings = Surroundings { outside, authority, local, disk_folders: containers.disk_folders(&world) };
+        let mut cluster = Cluster::start(&world, store, settings, surroundings).await?;
         let server = containers.offer_images(Server::new(cluster.api().clone(), &pki));
         if settings.controllers {
             coracle_server::signer::start(&Context::new(cluster.api(), "kube-controller-manager"), &pki)?;

@@ -51,7 +51,7 @@ pub use sandbox::Sandbox;
 pub use security::{ContainerSecurity, PodSecurity};
 pub use sessions::Output;
 use spawner::Spawner;
-pub use spec::{ContainerSpec, Mount, PidMode, Propagation, Resources, SandboxSpec};
+pub use spec::{ContainerSpec, Device, Mount, PidMode, Propagation, Resources, SandboxSpec};
 
 use crate::mounts::unmount_under;
 pub use crate::shim::user::User;

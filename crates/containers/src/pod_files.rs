@@ -23,10 +23,13 @@ use downward::FieldError;
 use references::ReferenceError;
 use spec::{Container, Pod};
 
+use crate::csi::Csi;
+use crate::disks::Disks;
+use crate::engine::Device;
 use crate::environment::Environment;
 use crate::mounts::remove_tree;
 pub use crate::volumes::{Access, Mount, MountFailure};
-use crate::volumes::{Layout, Volumes};
+use crate::volumes::{Layout, Occasion, Volumes};
 
 const CLUSTER_DOMAIN: &str = "cluster.local";
 
@@ -42,6 +45,7 @@ pub struct PodFiles {
 pub struct Settings {
     /// Holds a folder for each node. Absolute.
     pub root: PathBuf,
+    pub disks: Disks,
     pub cluster_dns: Ipv4Addr,
     pub host_resolv_conf: PathBuf,
     pub host_hosts: PathBuf,
@@ -71,6 +75,7 @@ pub struct Prepared {
     pub hostname: String,
     /// Parents come before their children.
     pub mounts: Vec<Mount>,
+    pub devices: Vec<Device>,
     /// The reasons and messages of Warning events.
     pub warnings: Vec<(&'static str, String)>,
 }
@@ -120,21 +125,33 @@ impl PodFiles {
     /// Starts the loop that keeps volumes current. Not to be called from a listener of the cache.
     pub fn start(context: &Context, settings: Settings) -> Self {
         let layout = Layout::new(&settings.root);
-        let volumes = Volumes::start(context, layout.clone());
+        let volumes = Volumes::start(context, layout.clone(), settings.disks.clone());
         Self { settings: Arc::new(settings), cache: context.cache.clone(), layout, volumes }
     }
 
-    /// What the node has for `/var/lib/kubelet`. From its first pod on it is a mount, which [`remove_tree`] undoes.
+    /// What the node has for `/var/lib/kubelet`. It becomes a mount, which [`remove_tree`] undoes.
     pub fn node_folder(&self, node: &str) -> PathBuf {
         self.layout.node(node)
     }
 
     /// Makes the volumes that the pod's containers use, and keeps them current until [`Self::tear_down`].
     ///
-    /// It is cheap to repeat, and adopts what an earlier process made. Call it before each start of a container, and
-    /// for each pod that is found running.
+    /// It is cheap to repeat, and takes over what an earlier process made. Call it before each start of a container.
     pub async fn set_up(&self, pod: &Arc<Object>) -> Result<(), Vec<MountFailure>> {
-        self.volumes.set_up(pod).await
+        self.volumes.set_up(pod, Occasion::Start).await
+    }
+
+    /// [`Self::set_up`] for a pod that is found running. It waits for no driver.
+    pub async fn adopt(&self, pod: &Arc<Object>) -> Result<(), Vec<MountFailure>> {
+        self.volumes.set_up(pod, Occasion::Adoption).await
+    }
+
+    pub(crate) fn create_node(&self, node: &str) -> io::Result<PathBuf> {
+        self.layout.create_node(node).map(|()| self.node_folder(node))
+    }
+
+    pub(crate) fn set_drivers(&self, node: &Text, drivers: Option<Arc<Csi>>) {
+        self.volumes.set_drivers(node, drivers);
     }
 
     /// Comes after [`Self::set_up`].
@@ -146,7 +163,8 @@ impl PodFiles {
         let mut environment = Environment::of(&self.cache, &pod, container, launch)?;
         let command = environment.command(container, launch)?;
         let env = environment.over_image(launch.image_env, &hostname);
-        let mut prepared = Prepared { command, env, hostname, mounts: Vec::new(), warnings: Vec::new() };
+        let mut prepared =
+            Prepared { command, env, hostname, mounts: Vec::new(), devices: Vec::new(), warnings: Vec::new() };
         self.volumes.mount_into(&pod, container, &mut environment, &mut prepared)?;
         self.add_own_files(&pod, container, launch, &mut prepared)?;
         prepared.mounts.sort_by_key(|mount| mount.destination.components().count());

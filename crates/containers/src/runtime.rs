@@ -46,6 +46,8 @@ use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::Semaphore;
 
+use crate::blocking;
+use crate::csi::Lookout;
 use crate::engine::{self, Engine};
 use crate::images::Images;
 use crate::network::{self, Network};
@@ -80,6 +82,7 @@ pub struct Local {
 
 /// What all nodes share.
 struct Parts {
+    context: Context,
     world: World,
     cache: Cache,
     folder: Folder,
@@ -87,6 +90,7 @@ struct Parts {
     network: Network,
     files: PodFiles,
     engine: Engine,
+    lookout: Arc<Lookout>,
     leftovers: Leftovers,
     /// Containers start a few at a time, so that the first of many run soon and the API goes on answering.
     starts: Semaphore,
@@ -139,19 +143,15 @@ impl Parts {
         let network = Network::start(&folder.network(), context)?;
         let settings = pod_files::Settings {
             root: folder.nodes(),
+            disks: folder.disks(&context.world),
             cluster_dns: network::DNS_ADDRESS,
             host_resolv_conf: "/etc/resolv.conf".into(),
             host_hosts: "/etc/hosts".into(),
         };
         let (world, cache, files) = (context.world.clone(), context.cache.clone(), PodFiles::start(context, settings));
-        Ok(Self { world, cache, folder, images, network, files, engine, leftovers: Leftovers::default(), starts })
+        let (context, lookout, leftovers) = (context.clone(), Lookout::start(&world)?, Leftovers::default());
+        Ok(Self { context, world, cache, folder, images, network, files, engine, lookout, leftovers, starts })
     }
-}
-
-async fn blocking<T: Send + 'static, E: From<io::Error> + Send + 'static>(
-    work: impl FnOnce() -> std::result::Result<T, E> + Send + 'static,
-) -> std::result::Result<T, E> {
-    tokio::task::spawn_blocking(work).await.map_err(io::Error::other)?
 }
 
 impl Runtime for Local {
@@ -193,7 +193,8 @@ impl Runtime for Local {
     }
 
     fn mount(&self, volume: &ClaimedVolume) -> std::result::Result<(), Hitch> {
-        Err(volume.failure("SetUp", "local nodes do not mount persistent volumes"))
+        volume.await_driver()?;
+        if volume.has_own_driver() { volume.check_affinity() } else { volume.simulate() }
     }
 
     fn prepare(&self, pod: &Arc<Object>, address: Ipv4Addr) -> bool {
@@ -252,6 +253,10 @@ impl Runtime for Local {
 
     fn finish(&self, pod: &Object) {
         self.node_of(pod).inspect(|node| node.finish(&pod.meta.uid));
+    }
+
+    fn awaits_unmount(&self, pod: &Object) -> bool {
+        self.node_of(pod).is_some_and(|node| node.site.csi.serves(&pod.meta.uid))
     }
 
     fn release(&self, pod: &Object) {

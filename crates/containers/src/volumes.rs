@@ -1,10 +1,14 @@
 //! Pods' volumes: each becomes a path on the machine, and those that are made from objects follow them.
 
 mod atomic;
+mod failure;
 mod host_path;
 mod kind;
 mod layout;
+mod local;
 mod mounts;
+mod ownership;
+mod persistent;
 mod projection;
 mod scratch;
 mod sub_path;
@@ -15,52 +19,24 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use coracle_api::ApiError;
 use coracle_model::{Key, Object, Resource, Text, time};
 use coracle_reconcile::{Context, Next, Queue, Recorder};
+pub use failure::{MountFailure, VolumeError};
+pub(crate) use host_path::{KUBELET_FOLDER, on_machine};
 use kind::Kind;
-pub(crate) use layout::Layout;
+pub(crate) use layout::{Layout, file_name};
 pub use mounts::{Access, Mount};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
+use persistent::Errand;
 use projection::Projection;
 use rustc_hash::FxHashMap;
 use tokens::Token;
 
-use crate::pod_files::downward::FieldError;
-use crate::pod_files::references::ReferenceError;
+use crate::csi::Csi;
+use crate::disks::Disks;
 use crate::pod_files::spec::{Pod, Volume};
 
 const RETRY_SECONDS: i64 = 10;
-
-#[derive(Debug, thiserror::Error)]
-pub enum MountFailure {
-    #[error("MountVolume.SetUp failed for volume {name:?} : {cause}")]
-    Volume { name: Text, cause: VolumeError },
-    #[error("error making pod data directories: {0}")]
-    Folder(io::Error),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum VolumeError {
-    #[error("local nodes do not support {0} volumes")]
-    UnsupportedKind(Text),
-    #[error("local nodes do not support the emptyDir medium {0}")]
-    UnsupportedMedium(Text),
-    #[error(transparent)]
-    Reference(#[from] ReferenceError),
-    #[error(transparent)]
-    Field(#[from] FieldError),
-    #[error("failed to fetch token: {0}")]
-    Token(ApiError),
-    #[error("invalid path {0:?}: it must be relative, and neither contain nor start with '..'")]
-    InvalidPath(String),
-    #[error("hostPath type check failed: {path} is not a {expected}")]
-    HostPathType { path: String, expected: &'static str },
-    #[error("the pod has been torn down")]
-    TornDown,
-    #[error(transparent)]
-    Files(#[from] io::Error),
-}
 
 /// A pod's UID, and the name of one of its volumes.
 type VolumeId = (Text, Text);
@@ -69,6 +45,9 @@ pub(crate) struct Volumes {
     context: Context,
     recorder: Recorder,
     layout: Layout,
+    disks: Disks,
+    /// By node.
+    drivers: Mutex<FxHashMap<Text, Arc<Csi>>>,
     queue: Queue<VolumeId>,
     /// By UID.
     pods: Mutex<FxHashMap<Text, Arc<Tenant>>>,
@@ -94,22 +73,44 @@ struct State {
 
 struct Made {
     path: PathBuf,
-    /// One for each token that the volume projects, in order.
+    is_read_only: bool,
+    /// One for each token that the volume projects, or that its driver asks for, in order.
     tokens: Vec<Token>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Occasion {
+    Start,
+    /// The pod's containers run already, so it has its mounts.
+    Adoption,
+    Upkeep,
+}
+
+impl Tenant {
+    fn tokens_of(&self, volume: &Volume) -> Vec<Token> {
+        self.state.lock().made.get(&volume.name).map(|made| made.tokens.clone()).unwrap_or_default()
+    }
+
+    fn open_state(&self) -> Result<MutexGuard<'_, State>, VolumeError> {
+        Some(self.state.lock()).filter(|state| !state.is_torn_down).ok_or(VolumeError::TornDown)
+    }
+}
+
 impl Volumes {
-    pub fn start(context: &Context, layout: Layout) -> Arc<Self> {
+    pub fn start(context: &Context, layout: Layout, disks: Disks) -> Arc<Self> {
         let volumes = Arc::new(Self {
             context: context.clone(),
             recorder: context.recorder("kubelet"),
             layout,
+            disks,
+            drivers: Mutex::default(),
             queue: Queue::default(),
             pods: Mutex::default(),
             readers: Arc::default(),
         });
         let (readers, queue, shared) = (volumes.readers.clone(), volumes.queue.clone(), volumes.clone());
-        context.cache.listen(&[Resource::CONFIG_MAPS, Resource::SECRETS, Resource::PODS], move |_, change| {
+        let sources = [Resource::CONFIG_MAPS, Resource::SECRETS, Resource::PODS, Resource::PERSISTENT_VOLUME_CLAIMS];
+        context.cache.listen(&sources, move |_, change| {
             readers.lock().get(&change.object.key).into_iter().flatten().for_each(|id| queue.add(id.clone()));
         });
         context.run("volumes", volumes.queue.clone(), move |id| {
@@ -119,14 +120,26 @@ impl Volumes {
         volumes
     }
 
-    pub async fn set_up(&self, object: &Object) -> Result<(), Vec<MountFailure>> {
+    /// With `None` the node has left.
+    pub fn set_drivers(&self, node: &Text, drivers: Option<Arc<Csi>>) {
+        match drivers {
+            Some(drivers) => self.drivers.lock().insert(node.clone(), drivers),
+            None => self.drivers.lock().remove(node),
+        };
+    }
+
+    fn drivers_of(&self, node: &str) -> Option<Arc<Csi>> {
+        self.drivers.lock().get(node).cloned()
+    }
+
+    pub async fn set_up(&self, object: &Object, occasion: Occasion) -> Result<(), Vec<MountFailure>> {
         let pod = Pod::read(object);
         let tenant = self.admit(&pod).map_err(|error| vec![MountFailure::Folder(error)])?;
         let mut failures = Vec::new();
         for volume in Vec::from_iter(pod.used_volumes()) {
             let is_made = tenant.state.lock().made.contains_key(&volume.name);
-            if !is_made && let Err(cause) = self.make(&tenant, &pod, volume).await {
-                failures.push(MountFailure::Volume { name: volume.name.clone(), cause });
+            if !is_made && let Err(cause) = self.make(&tenant, &pod, volume, occasion).await {
+                failures.push(MountFailure::of(&volume.name, cause));
             }
         }
         if failures.is_empty() { Ok(()) } else { Err(failures) }
@@ -148,38 +161,53 @@ impl Volumes {
     }
 
     /// Or brings it up to date.
-    async fn make(&self, tenant: &Tenant, pod: &Pod<'_>, volume: &Volume) -> Result<(), VolumeError> {
-        let (kind, id) = (Kind::of(volume)?, (pod.object.meta.uid.clone(), volume.name.clone()));
-        let mut tokens = tenant.state.lock().made.get(&volume.name).map(|it| it.tokens.clone()).unwrap_or_default();
-        if let Kind::Projection(projection) = &kind {
-            tokens = tokens::renew(&self.context, pod, projection.token_sources(), tokens).await?;
-        }
-        let mut state = tenant.state.lock();
-        if state.is_torn_down {
-            return Err(VolumeError::TornDown);
-        }
-        let path = match kind {
-            Kind::HostPath(source) => host_path::prepare(source, &self.layout.node(&pod.spec.node_name))?,
+    async fn make(
+        &self,
+        tenant: &Tenant,
+        pod: &Pod<'_>,
+        volume: &Volume,
+        occasion: Occasion,
+    ) -> Result<(), VolumeError> {
+        let errand = Errand { volumes: self, tenant, pod, volume, occasion };
+        let plain = |path| Made { path, is_read_only: false, tokens: Vec::new() };
+        let made = match Kind::of(volume)? {
+            Kind::Claimed => errand.bring_claimed().await?,
+            Kind::Inline(source) => errand.bring_inline(source).await?,
+            Kind::HostPath(source) => plain(host_path::prepare(source, &self.layout.node(&pod.spec.node_name))?),
             Kind::EmptyDir(source) => {
-                let path = layout::volume(&tenant.folder, "empty-dir", &volume.name)?;
+                let (_open, path) = (tenant.open_state()?, layout::volume(&tenant.folder, "empty-dir", &volume.name)?);
                 scratch::prepare(&path, scratch::Medium::of(&self.context.cache, pod, source)?, pod)?;
-                path
+                plain(path)
             }
             Kind::Projection(projection) => {
+                let tokens =
+                    tokens::renew(&self.context, pod, projection.token_sources(), tenant.tokens_of(volume)).await?;
                 // Before they are read, so that no change is missed.
-                for key in projection.inputs(pod) {
-                    self.readers.lock().entry(key.clone()).or_default().insert(id.clone());
-                    state.reads.insert((key, volume.name.clone()));
-                }
+                projection.inputs(pod).into_iter().try_for_each(|key| self.follow(tenant, pod, volume, key))?;
+                let mut state = tenant.open_state()?;
                 let path = layout::volume(&tenant.folder, projection.plugin, &volume.name)?;
                 self.project(&projection, pod, &tokens, &path)?;
-                path
+                if let Some(due) = tokens.iter().map(|token| token.renewal).min() {
+                    self.queue.add_at((pod.object.meta.uid.clone(), volume.name.clone()), due);
+                }
+                // Under the same lock, or an update that comes now would find it not made.
+                state.made.insert(volume.name.clone(), Made { path, is_read_only: true, tokens });
+                return Ok(());
             }
         };
-        if let Some(due) = tokens.iter().map(|token| token.renewal).min() {
-            self.queue.add_at(id, due);
-        }
-        state.made.insert(volume.name.clone(), Made { path, tokens });
+        tenant.open_state()?.made.insert(volume.name.clone(), made);
+        Ok(())
+    }
+
+    /// Has the volume brought up to date whenever the object changes.
+    fn follow(&self, tenant: &Tenant, pod: &Pod, volume: &Volume, object: Key) -> Result<(), VolumeError> {
+        let mut state = tenant.open_state()?;
+        self.readers
+            .lock()
+            .entry(object.clone())
+            .or_default()
+            .insert((pod.object.meta.uid.clone(), volume.name.clone()));
+        state.reads.insert((object, volume.name.clone()));
         Ok(())
     }
 
@@ -203,11 +231,14 @@ impl Volumes {
         let Some(object) = self.current(&tenant.key, &uid) else { return Next::OnChange };
         let pod = Pod::read(&object);
         let Some(volume) = pod.volume(&name) else { return Next::OnChange };
-        match self.make(&tenant, &pod, volume).await {
+        match self.make(&tenant, &pod, volume, Occasion::Upkeep).await {
             Ok(()) | Err(VolumeError::TornDown) => Next::OnChange,
             Err(cause) => {
                 let awaits_a_change = matches!(cause, VolumeError::Reference(_));
-                self.recorder.warning(&object, "FailedMount", MountFailure::Volume { name, cause }.to_string());
+                match MountFailure::of(&name, cause) {
+                    MountFailure::Volume { cause: VolumeError::Driver(setback), .. } if setback.is_of_growth() => {}
+                    failure => self.recorder.warning(&object, "FailedMount", failure.to_string()),
+                }
                 Next::from((!awaits_a_change).then(|| time::after_seconds(self.context.world.now(), RETRY_SECONDS)))
             }
         }

@@ -30,7 +30,8 @@ pub use autoscaler::{settled, state_of};
 use coracle_api::nodes::Nodes;
 use coracle_cache::Cache;
 use coracle_model::fleet::{AutoscalerSettings, Cluster};
-pub use coracle_node::Stethoscope;
+pub use coracle_node::runtime::Folders;
+pub use coracle_node::{Equipment, Stethoscope};
 use coracle_reconcile::Context;
 pub use details::{NodeDetails, PodDetails};
 pub use limits::Limit;
@@ -41,8 +42,8 @@ use reporter::Reporter;
 /// Starts the controllers, the autoscaler and the node agent. They run until the world stops.
 ///
 /// Returns the way to the nodes.
-pub fn start(context: &Context, local: LocalSupply, stethoscope: Option<Stethoscope>) -> Arc<dyn Nodes> {
-    let providers = Arc::new(Providers::start(context, local, stethoscope));
+pub fn start(context: &Context, local: LocalSupply, equipment: Equipment) -> Arc<dyn Nodes> {
+    let providers = Arc::new(Providers::start(context, local, equipment));
     let agent = providers.agent.clone();
     let reporter = Arc::new(Reporter::new(context));
     instances::start(context, providers.clone());

@@ -6,7 +6,7 @@ use coracle_api::Result;
 use coracle_model::fleet::{self, GroupSpec, Instance, InstanceGroup, InstanceSpec, Machine};
 use coracle_model::views::Typed;
 use coracle_model::{Text, time};
-use coracle_node::{Agent, Runtime, Simulated, Stethoscope};
+use coracle_node::{Agent, Equipment, Runtime, Simulated};
 use coracle_reconcile::{Context, Next};
 use coracle_scheduler::Node;
 use futures_util::future::{BoxFuture, Shared};
@@ -45,10 +45,10 @@ pub fn provider_id(name: &str, spec: &InstanceSpec) -> Text {
 }
 
 impl Providers {
-    pub fn start(context: &Context, local: LocalSupply, stethoscope: Option<Stethoscope>) -> Self {
+    pub fn start(context: &Context, local: LocalSupply, equipment: Equipment) -> Self {
         Self {
             context: context.clone(),
-            agent: Agent::start(context, stethoscope),
+            agent: Agent::start(context, equipment),
             simulated: Arc::new(Simulated::default()),
             local,
         }

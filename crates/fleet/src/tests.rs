@@ -15,7 +15,7 @@ use futures_util::{FutureExt, future};
 use serde_json::{Value, json};
 
 fn start(rig: &Rig) {
-    crate::start(rig, future::err("this machine has no containers".into()).boxed().shared(), None);
+    crate::start(rig, future::err("this machine has no containers".into()).boxed().shared(), Default::default());
 }
 
 /// A running fleet with the group `workers`.

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use crate::awaited::Awaited;
 use crate::detector::{self, Detector};
-use crate::disks::{self, Disks};
+use crate::disks::{self, Disks, Folders};
 use crate::heartbeat::{NodeReport, Stethoscope};
 use crate::host::Host;
 use crate::network::{Subnet, Subnets};
@@ -37,14 +37,21 @@ pub struct Agent {
     events: Recorder,
 }
 
+/// What only some clusters give their agent.
+#[derive(Default)]
+pub struct Equipment {
+    pub stethoscope: Option<Stethoscope>,
+    pub disk_folders: Option<Arc<dyn Folders>>,
+}
+
 impl Agent {
-    pub fn start(context: &Context, stethoscope: Option<Stethoscope>) -> Arc<Self> {
+    pub fn start(context: &Context, Equipment { stethoscope, disk_folders }: Equipment) -> Arc<Self> {
         let agent = Arc::new(Self {
             context: context.clone(),
             pods: Queue::default(),
             awaited: Mutex::default(),
             detector: Detector::default(),
-            disks: Disks::start(context),
+            disks: Disks::start(context, disk_folders),
             stethoscope,
             nodes: Queue::default(),
             hosts: RwLock::default(),
@@ -140,6 +147,7 @@ impl Agent {
             events: self.events.on_host(name.clone()),
             pods: self.pods.clone(),
             problems: self.detector.nodes.clone(),
+            storage_times: self.disks.times(),
         }
     }
 

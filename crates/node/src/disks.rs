@@ -1,4 +1,6 @@
 //! Simulated disks: what a CSI driver, its sidecars and a cloud would do for the drivers that are simulated.
+//!
+//! Local nodes have the standard one too, and there its disks are real [`Folders`].
 
 mod attacher;
 mod mounting;
@@ -6,6 +8,7 @@ mod operations;
 mod provisioner;
 mod registrar;
 mod resizer;
+mod times;
 
 use std::sync::Arc;
 
@@ -18,15 +21,26 @@ use coracle_scheduler::storage::{
     ATTACHMENTS, Attachment, CLAIMS, CLASSES, CSI_DRIVERS, CSI_NODES, Claim, Driver, Links, NodeDrivers,
     SimulatedDriver, VOLUMES, Volume,
 };
+use futures_util::future::BoxFuture;
 pub use mounting::{AWAITED, ClaimedVolume, Hitch, Mounting, mount};
 use operations::{Attempts, Operations};
 use parking_lot::Mutex;
+pub use times::StorageTimes;
 
 /// On a CSIDriver, it has the driver simulated.
 const SIMULATE: &str = "coracle.dev/simulate";
 
+/// Where the standard driver's disks keep their files. A disk is named by its handle, and each call may be repeated.
+pub trait Folders: Send + Sync {
+    fn make(&self, disk: &str) -> BoxFuture<'static, std::io::Result<()>>;
+
+    /// It is no failure that the disk has no folder.
+    fn delete(&self, disk: &str) -> BoxFuture<'static, std::io::Result<()>>;
+}
+
 pub struct Disks {
     context: Context,
+    folders: Option<Arc<dyn Folders>>,
     operations: Operations,
     /// Of each volume.
     attachments: Arc<Mutex<Links<Text, Text>>>,
@@ -34,10 +48,11 @@ pub struct Disks {
 }
 
 impl Disks {
-    pub fn start(context: &Context) -> Arc<Self> {
+    pub fn start(context: &Context, folders: Option<Arc<dyn Folders>>) -> Arc<Self> {
         let queue = Queue::default();
         let disks = Arc::new(Self {
             context: context.clone(),
+            folders,
             operations: Operations::new(context),
             attachments: Arc::default(),
             events: context.recorder("simulated-disks"),
@@ -60,6 +75,10 @@ impl Disks {
             _ if object.view::<Claim>().wants_to_grow() => self.expand(Typed::new(object)).await,
             _ => self.provision(Typed::new(object)).await,
         }
+    }
+
+    pub fn times(&self) -> StorageTimes {
+        self.operations.times.clone()
     }
 
     /// For when a pod has ended.

@@ -22,7 +22,7 @@ mod simulated;
 #[cfg(test)]
 mod tests;
 
-pub use agent::Agent;
+pub use agent::{Agent, Equipment};
 pub use heartbeat::Stethoscope;
 pub use pod::image;
 pub use registration::foreseen;

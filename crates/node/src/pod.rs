@@ -54,7 +54,7 @@ pub async fn sync(agent: Arc<Agent>, key: Key) -> Result<Next> {
     let Some(state) = agent.context.cache.object(&key).map(Typed::<PodState>::new) else { return Ok(Next::OnChange) };
     let Some(host) = agent.host(&state.node_name) else { return Ok(Next::OnChange) };
     let outcome = if state.phase.is_finished() {
-        remove_if_asked(&agent, &state.object).await.map(|()| Next::OnChange)
+        remove_if_asked(&agent, &host, &state.object).await.map(|()| Next::OnChange)
     } else {
         advance(&agent, &host, &state.object).await
     };
@@ -214,8 +214,8 @@ async fn write_status(agent: &Agent, pod: &Object, edit: impl Fn(&mut Value) + S
 }
 
 /// Ends the grace period of a finished pod. Its finalizers may keep it still.
-async fn remove_if_asked(agent: &Agent, pod: &Object) -> Result<()> {
-    if pod.meta.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) {
+async fn remove_if_asked(agent: &Agent, host: &Host, pod: &Object) -> Result<()> {
+    if pod.meta.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) && !host.runtime.awaits_unmount(pod) {
         let at_once = DeleteOptions { grace_period_seconds: Some(0), ..DeleteOptions::default() };
         agent.context.client.delete_with(pod, at_once).await?;
     }

@@ -15,7 +15,7 @@ pub use node::{Check, Identity, Joining, NodeImage, Verdict};
 pub(crate) use task::Event;
 pub use task::{Effects, Grace, Launched, Progress, Pull, Report, Resizing, Task, User};
 
-pub use crate::disks::{ClaimedVolume, Hitch};
+pub use crate::disks::{ClaimedVolume, Folders, Hitch, StorageTimes};
 pub use crate::network::AddressPlan;
 pub use crate::pod::{Container, ContainerKind, Exit, Requirements, Workload, label};
 
@@ -50,10 +50,10 @@ pub trait Runtime: Send + Sync + 'static {
         None
     }
 
-    /// Makes a claim's volume ready for a pod. It comes before [`Self::prepare`].
+    /// Whether a claim's volume is ready for [`Self::prepare`].
     fn mount(&self, volume: &ClaimedVolume) -> std::result::Result<(), Hitch>;
 
-    /// Sees to the pod's other volumes and to its sandbox, and returns whether they are ready. It tells of its failures
+    /// Sees to the pod's volumes and to its sandbox, and returns whether they are ready. It tells of its failures
     /// in events, and tries again by itself.
     fn prepare(&self, _pod: &Arc<Object>, _address: Ipv4Addr) -> bool {
         true
@@ -98,6 +98,11 @@ pub trait Runtime: Send + Sync + 'static {
 
     /// The pod has finished: all but its logs may go.
     fn finish(&self, _pod: &Object) {}
+
+    /// Whether a pod that has finished must stay, as a driver still has a volume published for it.
+    fn awaits_unmount(&self, _pod: &Object) -> bool {
+        false
+    }
 
     /// The pod or its machine is gone: whatever is left of it is killed and removed.
     fn release(&self, _pod: &Object) {}

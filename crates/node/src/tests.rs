@@ -50,7 +50,7 @@ impl Site {
             json!({"instanceGroup": "workers", "zone": "us-east-2a", "providerID": "test:///one", "machine": machine});
         let rig = Rig::new(1).await;
         let site = Self {
-            agent: Agent::start(&rig, None),
+            agent: Agent::start(&rig, crate::Equipment::default()),
             runtime: Arc::new(runtime),
             rig,
             spec: serde_json::from_value(spec).unwrap(),
@@ -67,7 +67,7 @@ impl Site {
     /// Hands the node to a new agent, as after a restart of the process.
     async fn restart(&mut self) {
         self.agent.leave("one");
-        self.agent = Agent::start(&self.rig, None);
+        self.agent = Agent::start(&self.rig, crate::Equipment::default());
         self.join().await;
     }
 

@@ -32,6 +32,8 @@ pub const PLACEMENT_RESOURCES: [Resource; 5] = [CLASSES, CSI_DRIVERS, CSI_NODES,
 
 pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+/// An attribute of a standard disk that has had a folder from the first.
+pub const MADE_FOR_NODE: &str = "coracle.dev/node";
 pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const STORAGE_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";

@@ -2,10 +2,14 @@
 
 mod bad_input;
 mod containers;
+mod csi;
+mod disks;
 mod fleet;
 mod lab;
+mod local_volumes;
 mod networking;
 mod settings;
+mod storage;
 mod streams;
 mod survival;
 mod traces;
@@ -24,6 +28,9 @@ pub(super) const CASES: &[Case] = cases![
     containers_run_as_under_a_kubelet,
     bad_input_fails_only_its_pod,
     containers_outlive_the_server,
+    standard_disks_keep_their_files,
+    local_volumes_are_mounted,
+    a_csi_driver_runs_in_pods,
     crun_can_start_the_containers,
     runc_can_start_the_containers,
     up_says_what_is_missing,
@@ -108,6 +115,42 @@ async fn containers_outlive_the_server(sandbox: &Sandbox, kubectl: &Kubectl) -> 
     let lab = Lab::open(sandbox, kubectl, "--nodes 1").await?;
     survival::containers_are_adopted_after_a_kill(&lab).await?;
     survival::down_clears_up_after_a_kill_and_up_starts_the_pods_again(&lab).await?;
+    lab.close().await
+}
+
+async fn standard_disks_keep_their_files(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    let lab = Lab::open(sandbox, kubectl, "--nodes 2").await?;
+    disks::each_operation_on_a_disk_is_counted(&lab).await?;
+    disks::a_retained_disk_keeps_its_folder(&lab).await?;
+    disks::a_stateful_set_keeps_its_files_until_its_claim_goes(&lab).await?;
+    lab.close().await
+}
+
+async fn local_volumes_are_mounted(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    kubectl.write("groups.yaml", local_volumes::GROUPS)?;
+    let lab = Lab::open(sandbox, kubectl, "-f groups.yaml").await?;
+    checks![lab;
+        local_volumes::a_full_node_refuses_the_pod_and_with_room_its_linked_folder_is_used,
+        local_volumes::files_outlast_a_pod_on_a_bind_mount_a_tmpfs_a_device_and_a_host_path,
+        local_volumes::a_raw_device_is_opened_without_privileges_and_only_as_the_claim_allows,
+        local_volumes::a_mount_of_one_container_reaches_another_that_only_reads,
+        local_volumes::a_missing_path_is_explained_and_waited_for,
+    ];
+    lab.close().await
+}
+
+async fn a_csi_driver_runs_in_pods(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    let lab = Lab::open(sandbox, kubectl, "--nodes 1").await?;
+    csi::a_driver_that_does_not_register_is_named_and_one_that_does_mounts_sub_paths(&lab).await?;
+    csi::a_call_hangs(&lab).await?;
+    checks![lab;
+        csi::a_volume_is_staged_once_grown_and_undone_in_order,
+        csi::an_inline_volume_gets_its_pod_its_secret_and_a_token,
+        csi::a_block_volume_is_a_device,
+        csi::a_failed_mount_is_explained_and_does_not_keep_its_pod,
+    ];
+    csi::mounts_outlast_the_server_and_are_made_again_after_down(&lab).await?;
+    csi::a_pod_waits_for_a_driver_that_has_left(&lab).await?;
     lab.close().await
 }
 

@@ -4,8 +4,10 @@ use std::io;
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use coracle_model::Text;
+use coracle_fleet::Folders;
+use coracle_model::{Text, World};
 use coracle_server::Server;
 use tokio::sync::oneshot;
 
@@ -45,6 +47,10 @@ impl Containers {
 
     pub fn offer_images(&self, server: Server) -> Server {
         server
+    }
+
+    pub fn disk_folders(&self, _: &World) -> Option<Arc<dyn Folders>> {
+        None
     }
 
     pub fn supplier(&self, _: &Settings, _: oneshot::Sender<TcpListener>) -> Supplier {

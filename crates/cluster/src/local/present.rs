@@ -8,8 +8,9 @@ use std::sync::Arc;
 use coracle_containers::images::Images;
 use coracle_containers::runtime::{self, Folder, Local};
 pub use coracle_containers::shim::run_if_asked as run_shim_if_asked;
-use coracle_model::Text;
+use coracle_fleet::Folders;
 use coracle_model::fleet::{self, Instance};
+use coracle_model::{Text, World};
 use coracle_reconcile::Context;
 use coracle_server::Server;
 use futures_util::FutureExt;
@@ -49,6 +50,10 @@ impl Containers {
 
     pub fn offer_images(&self, server: Server) -> Server {
         server.with_images(Arc::new(Served(self.images.clone())))
+    }
+
+    pub fn disk_folders(&self, world: &World) -> Option<Arc<dyn Folders>> {
+        Some(Arc::new(folder(&self.cluster).ok()?.disks(world)))
     }
 
     /// `from_pods` is sent the listener at which pods reach the API.

@@ -1,18 +1,21 @@
 //! Describes a container to an OCI runtime. The shim adds the user, for whom it has to look into the image.
 
 use std::collections::BTreeMap;
+use std::fs::Metadata;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
+use rustix::fs::{major, minor};
+use rustix::io::Errno;
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
-use super::cgroups::{self, Cgroup};
+use super::cgroups::{self, Cgroup, Grant};
 use super::container::Home;
 use super::error::{Result, Step};
 use super::process::Process;
 use super::security::Confinement;
-use super::{ContainerSpec, Mount, PidMode, Propagation, Refusal, Sandbox, capabilities};
+use super::{ContainerSpec, Device, Mount, PidMode, Propagation, Refusal, Sandbox, capabilities};
 use crate::shim::protocol::Plan;
 use crate::shim::root;
 
@@ -42,6 +45,11 @@ pub fn plan(sandbox: &Sandbox, home: &Home, spec: &ContainerSpec, confinement: C
         return Err(Refusal::Nul("the command".into()).into());
     }
     let volumes = volumes(sandbox, spec)?;
+    let (devices, mut nodes): (Vec<_>, Vec<_>) = spec.devices.iter().map(block_device).collect::<Result<_>>()?;
+    if confinement.privileged {
+        let is_free = |node: &Value| nodes.iter().all(|own| own["path"] != node["path"]);
+        nodes.extend(Vec::from_iter(host_devices().into_iter().filter(is_free)));
+    }
     let granted = capabilities::names(confinement.capabilities);
     let both_ways = volumes.iter().any(|volume| volume.propagation == Propagation::Bidirectional);
     let masked = |paths: &'static [&str]| if confinement.masks_proc { paths } else { &[] };
@@ -62,8 +70,8 @@ pub fn plan(sandbox: &Sandbox, home: &Home, spec: &ContainerSpec, confinement: C
         "linux": {
             "namespaces": namespaces(sandbox, sandbox.pid_owner(spec)?, confinement.privileged),
             "rootfsPropagation": if both_ways { "shared" } else { "slave" },
-            "devices": if confinement.privileged { host_devices() } else { Vec::new() },
-            "resources": {"devices": cgroups::allowed_devices(confinement.privileged)},
+            "devices": nodes,
+            "resources": {"devices": cgroups::allowed_devices(confinement.privileged, &devices)},
             "maskedPaths": masked(&MASKED),
             "readonlyPaths": masked(&READ_ONLY),
             "seccomp": confinement.seccomp.as_ref().map(|filter| &filter.profile),
@@ -73,6 +81,7 @@ pub fn plan(sandbox: &Sandbox, home: &Home, spec: &ContainerSpec, confinement: C
         config,
         layers: spec.layers.iter().map(std::path::absolute).collect::<Result<_, _>>().step("find the layers")?,
         volumes,
+        devices,
         user: confinement.user,
         seccomp: confinement.seccomp.map(|filter| filter.program),
         oom_score_adj: spec.oom_score_adj,
@@ -172,20 +181,29 @@ fn namespaces(sandbox: &Sandbox, pid_owner: Option<Process>, privileged: bool) -
 fn host_devices() -> Vec<Value> {
     let containers_own = ["/dev/console", "/dev/mqueue", "/dev/ptmx", "/dev/pts", "/dev/shm"].map(Path::new);
     let entries = WalkDir::new("/dev").into_iter().filter_entry(|entry| !containers_own.contains(&entry.path()));
-    let device = |entry: walkdir::DirEntry| {
-        let kinds = [("c", entry.file_type().is_char_device()), ("b", entry.file_type().is_block_device())];
-        let (kind, node) = (kinds.into_iter().find(|kind| kind.1)?.0, entry.metadata().ok()?);
-        Some(json!({
-            "path": entry.path().to_str()?,
-            "type": kind,
-            "major": rustix::fs::major(node.rdev()),
-            "minor": rustix::fs::minor(node.rdev()),
-            "fileMode": node.mode() & 0o777,
-            "uid": node.uid(),
-            "gid": node.gid(),
-        }))
-    };
-    entries.flatten().filter_map(device).collect()
+    entries.flatten().filter_map(|entry| device_node(entry.path().to_str()?, &entry.metadata().ok()?)).collect()
+}
+
+fn block_device(Device { source, target, read_only }: &Device) -> Result<(Grant, Value)> {
+    let finding = format!("find the block device for {target}");
+    let file = source.metadata().step(&finding)?;
+    let node = device_node(&Path::new("/").join(target).to_string_lossy(), &file).filter(|node| node["type"] == "b");
+    let grant = Grant { major: major(file.rdev()), minor: minor(file.rdev()), read_only: *read_only };
+    Ok((grant, node.ok_or(Errno::NOTBLK).step(finding)?))
+}
+
+/// Nothing for a file that is no device.
+fn device_node(path: &str, file: &Metadata) -> Option<Value> {
+    let kinds = [("c", file.file_type().is_char_device()), ("b", file.file_type().is_block_device())];
+    Some(json!({
+        "path": path,
+        "type": kinds.into_iter().find(|kind| kind.1)?.0,
+        "major": major(file.rdev()),
+        "minor": minor(file.rdev()),
+        "fileMode": file.mode() & 0o777,
+        "uid": file.uid(),
+        "gid": file.gid(),
+    }))
 }
 
 #[cfg(test)]

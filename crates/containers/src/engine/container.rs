@@ -226,7 +226,7 @@ impl Home {
         self.cgroup.create()?;
         self.cgroup.limit(resources)?;
         self.cgroup.kill_together()?;
-        if privileged { Ok(()) } else { self.cgroup.deny_devices() }
+        if privileged { Ok(()) } else { self.cgroup.deny_devices(&plan.devices) }
     }
 
     /// There is no shim left to watch after a `StartError`.

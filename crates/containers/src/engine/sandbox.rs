@@ -167,7 +167,7 @@ impl Sandbox {
         }
         let cgroup = self.0.cgroup.child("pause");
         cgroup.create()?;
-        cgroup.deny_devices()?;
+        cgroup.deny_devices(&[])?;
         let namespaces = self.0.namespaces.pinned().map(|(_, pin)| pin.clone()).collect();
         let job = Job::Pause(protocol::Pause { folder: self.0.folder.clone(), cgroup, namespaces });
         let connection = self.0.engine.0.spawner.submit(&job, &[])?;

@@ -60,6 +60,7 @@ pub struct ContainerSpec {
     pub image_user: String,
     /// In any order.
     pub mounts: Vec<Mount>,
+    pub devices: Vec<Device>,
     pub security: ContainerSecurity,
     pub resources: Resources,
     /// Left at the server's where the host allows no lower.
@@ -82,6 +83,14 @@ pub struct Mount {
     pub read_only: bool,
     pub recursive_read_only: bool,
     pub propagation: Propagation,
+}
+
+/// A block device of the machine that a container may open.
+#[derive(Clone, Debug)]
+pub struct Device {
+    pub source: PathBuf,
+    pub target: String,
+    pub read_only: bool,
 }
 
 /// It only works where the source lies on a mount that passes changes on.

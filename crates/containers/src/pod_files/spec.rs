@@ -81,6 +81,7 @@ pub struct Spec {
 pub struct SecurityContext {
     pub run_as_user: Option<u32>,
     pub fs_group: Option<u32>,
+    pub fs_group_change_policy: Text,
     pub read_only_root_filesystem: bool,
 }
 
@@ -191,6 +192,7 @@ pub struct ResourceRef {
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeMount {
     pub name: Text,
+    #[serde(alias = "devicePath")]
     pub mount_path: String,
     pub sub_path: String,
     pub sub_path_expr: String,
@@ -212,6 +214,9 @@ pub struct Volume {
     pub projected: Option<Projected>,
     pub empty_dir: Option<EmptyDir>,
     pub host_path: Option<HostPath>,
+    pub persistent_volume_claim: Option<ClaimSource>,
+    pub ephemeral: Option<IgnoredAny>,
+    pub csi: Option<crate::csi::Source>,
     /// The name of any other kind.
     #[serde(flatten)]
     pub others: BTreeMap<Text, IgnoredAny>,
@@ -253,4 +258,11 @@ pub struct HostPath {
     pub path: String,
     #[serde(rename = "type")]
     pub kind: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClaimSource {
+    pub claim_name: Text,
+    pub read_only: bool,
 }

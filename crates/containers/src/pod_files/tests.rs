@@ -94,7 +94,11 @@ impl Node {
 
     fn start(rig: &Rig, ground: &Path) -> PodFiles {
         let [root, host_resolv_conf, host_hosts] = ["nodes", "resolv.conf", "hosts"].map(|name| ground.join(name));
-        PodFiles::start(rig, Settings { root, cluster_dns: Ipv4Addr::new(10, 96, 0, 10), host_resolv_conf, host_hosts })
+        let disks = Disks { root: ground.join("disks"), world: rig.world.clone() };
+        PodFiles::start(
+            rig,
+            Settings { root, disks, cluster_dns: Ipv4Addr::new(10, 96, 0, 10), host_resolv_conf, host_hosts },
+        )
     }
 
     async fn create(&self, kind: &str, name: &str, rest: &str) -> Arc<Object> {

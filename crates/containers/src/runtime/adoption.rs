@@ -6,8 +6,8 @@ use std::fs;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+use coracle_model::Text;
 use coracle_model::views::{NodeState, PodState, Typed};
-use coracle_model::{Text, fleet};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -81,7 +81,7 @@ pub async fn take_stock(parts: &Parts) -> Result<(), Error> {
     }
     for name in names {
         let node = parts.cache.get::<NodeState>("", &name);
-        if node.is_none_or(|node| node.spec.provider_id.split(':').next() != Some(fleet::LOCAL)) {
+        if node.is_none_or(|node| !node.is_local()) {
             tolerate(node::remove(parts, &name, None).await);
         }
     }
@@ -133,7 +133,7 @@ async fn resume(
         && manifest.status.pod_ip.parse() == Ok(address)
         && let Ok(namespace) = sandbox::connect(site, object, &manifest.spec, address).await
     {
-        if let Err(failures) = site.parts.files.set_up(object).await {
+        if let Err(failures) = site.parts.files.adopt(object).await {
             sandbox::tell_of_mounts(site, object, &failures);
         }
         namespace

@@ -9,7 +9,7 @@ use coracle_node::runtime::{Effects, Exit, Launched, Progress, Report, Requireme
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::pod::{Ground, retry_delay};
+use super::pod::Ground;
 use super::spec::{ContainerSpec, Manifest};
 use crate::engine::Container;
 
@@ -134,7 +134,7 @@ impl Attempt {
         let now = self.ground.site.parts.world.now();
         self.update(|state| {
             let failures = state.setback.as_ref().map_or(0, |setback| setback.failures).saturating_add(1);
-            let retry = whole_seconds(time::after(now, retry_delay(failures + 1)));
+            let retry = whole_seconds(time::after(now, crate::retry::delay(failures + 1)));
             (state.is_launching, state.setback) = (false, Some(Setback { reason, message, failures, retry }));
         });
     }

@@ -5,7 +5,10 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
+use coracle_model::World;
+
 use super::Error;
+use crate::disks::Disks;
 use crate::mounts::{enclose, remove_tree, unmount_under};
 use crate::{engine, network};
 
@@ -37,7 +40,11 @@ impl Folder {
         self.0.join("nodes")
     }
 
-    /// Ends every container, and removes every mount, link, rule and cgroup. Pods' files stay, as over a reboot.
+    pub fn disks(&self, world: &World) -> Disks {
+        Disks { root: self.0.join("disks"), world: world.clone() }
+    }
+
+    /// Ends every container, and removes every mount, link, rule and cgroup. Pods' files and disks stay, as over a reboot.
     ///
     /// It blocks, and is for when no server uses the folder, however the last one ended.
     pub fn sweep(&self) -> Result<(), Error> {

@@ -77,7 +77,7 @@ async fn start(pod: &Pod, attempt: &Arc<Attempt>, image: &Arc<Image>) -> Result<
         sandbox::tell_of_mounts(&ground.site, &object, &failures);
         return Err(Failure::Postponed);
     }
-    let Prepared { command, env, mounts, warnings, .. } = prepare(attempt, &object, image).await?;
+    let Prepared { command, env, mounts, devices, warnings, .. } = prepare(attempt, &object, image).await?;
     warnings.into_iter().for_each(|(reason, message)| ground.tell("", "Warning", reason, message));
     let description = ContainerSpec {
         name: format!("{}-{number}", spec.name),
@@ -88,6 +88,7 @@ async fn start(pod: &Pod, attempt: &Arc<Attempt>, image: &Arc<Image>) -> Result<
         working_dir: if spec.working_dir.is_empty() { &image.config.working_dir } else { &spec.working_dir }.clone(),
         image_user: image.config.user.clone(),
         mounts: mounts.into_iter().map(mount).collect(),
+        devices,
         security: spec.security_context.clone(),
         resources: spec::resources(&granted),
         oom_score_adj: oom_score_adjustment(&object.parse(), &granted, machine_memory()),

@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 use super::node_logs::NodeLogs;
 use super::pod::Pod;
 use super::{Error, Parts, adoption, blocking};
+use crate::csi::{self, Csi};
 use crate::mounts::remove_tree;
 use crate::network::Namespace;
 
@@ -33,6 +34,7 @@ pub struct Site {
     pub name: Text,
     pub address: Ipv4Addr,
     pub namespace: Namespace,
+    pub csi: Arc<Csi>,
     pub events: Recorder,
     pub pods: Queue,
     pub problems: Queue<Text>,
@@ -40,11 +42,15 @@ pub struct Site {
 
 impl Node {
     pub async fn join(parts: Arc<Parts>, joining: Joining) -> Result<Self, Error> {
-        let Joining { name, address, pod_range, events, pods, problems } = joining;
+        let Joining { name, address, pod_range, events, pods, problems, storage_times: times } = joining;
         let connected = parts.network.nodes().remove(name.as_str());
         let namespace = parts.network.add_node(&name, address, Ipv4Net::new_assert(pod_range, 24)).await?;
-        let site = Arc::new(Site { parts, name, address, namespace, events, pods, problems });
-        let pods = Arc::new(Mutex::new(adoption::adopt(&site, connected).await?));
+        let (context, folder) = (parts.context.clone(), parts.files.create_node(&name)?);
+        let settings = csi::Settings { context, node: name.clone(), folder, events: events.clone(), times };
+        let csi = Csi::start(settings, &parts.files.pods_on(&name)?, &parts.lookout)?;
+        parts.files.set_drivers(&name, Some(csi.clone()));
+        let site = Arc::new(Site { parts, name, address, namespace, csi, events, pods, problems });
+        let pods = Arc::new(Mutex::new(adoption::adopt(&site, connected).await.inspect_err(|_| site.csi.close())?));
         Ok(Self { site, logs: NodeLogs::default(), pods })
     }
 
@@ -107,6 +113,8 @@ impl Node {
 
 /// `joined` is absent for a node that only an earlier process has served.
 pub async fn remove(parts: &Parts, name: &str, joined: Option<&Node>) -> Result<(), Error> {
+    joined.inspect(|node| node.site.csi.close());
+    parts.files.set_drivers(&name.into(), None);
     let pods = Vec::from_iter(joined.into_iter().flat_map(|node| Vec::from_iter(node.pods.lock().values().cloned())));
     join_all(pods.iter().map(|pod| pod.remove())).await.into_iter().collect::<Result<(), _>>()?;
     for (sandbox, _) in parts.leftovers.take(name) {

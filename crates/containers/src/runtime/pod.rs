@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use coracle_api::nodes::Usage;
 use coracle_model::behaviour::Setting;
@@ -23,7 +22,6 @@ use crate::network::Namespace;
 
 /// The stored status may be one attempt behind, and `logs --previous` wants the one before that.
 const EARLIER_ATTEMPTS_KEPT: i32 = 2;
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 pub struct Pod {
     pub site: Arc<Site>,
@@ -49,11 +47,6 @@ pub struct Ground {
     pub address: Ipv4Addr,
     pub namespace: Namespace,
     pub sandbox: Sandbox,
-}
-
-/// The wait after so many failures in a row.
-pub fn retry_delay(failures: u32) -> Duration {
-    Duration::from_secs(2_u64.saturating_pow(failures.saturating_sub(1))).min(LONGEST_RETRY)
 }
 
 impl Site {
@@ -185,6 +178,11 @@ impl Pod {
 
     async fn remove_surroundings(&self) -> Result<(), Error> {
         let (site, uid) = (self.site.clone(), self.uid.clone());
+        if site.csi.serves(&uid) {
+            let pod = site.parts.cache.pods_on(&site.name).into_iter().find(|pod| pod.meta().uid == uid);
+            site.csi.withdraw(&uid, pod.as_ref().map(|pod| &pod.object)).await;
+            pod.inspect(|pod| site.pods.add(pod.key().clone()));
+        }
         site.parts.network.remove_pod(&site.name, &uid).await?;
         Ok(blocking(move || site.parts.files.tear_down(&site.name, &uid)).await?)
     }

@@ -8,12 +8,13 @@ use coracle_model::json::Json;
 use coracle_model::{Object, Resource};
 
 use super::node::Site;
-use super::pod::{Ground, Pod, retry_delay};
+use super::pod::{Ground, Pod};
 use super::spec::{Manifest, PodSpec};
 use super::{Error, adoption};
 use crate::engine::{PidMode, SandboxSpec};
 use crate::network::Namespace;
 use crate::pod_files::{self, MountFailure};
+use crate::retry;
 
 const RUNTIME_CLASSES: Resource = Resource::new("runtimeclasses.node.k8s.io");
 /// The handlers that ask for no more than an ordinary container.
@@ -43,6 +44,7 @@ async fn persist(pod: Arc<Pod>, object: Arc<Object>, address: Ipv4Addr) {
     let site = &pod.site;
     for failures in 1.. {
         let Some(permit) = pod.permit().await else { return };
+        let driver_registered = site.csi.registered.notified();
         match create(site, &site.latest(&object), address).await {
             Ok(ground) => {
                 let ground = pod.ground.get_or_init(|| ground);
@@ -56,7 +58,12 @@ async fn persist(pod: Arc<Pod>, object: Arc<Object>, address: Ipv4Addr) {
             }
         }
         drop(permit);
-        pod.ending.run_until_cancelled(site.parts.world.sleep(retry_delay(failures))).await;
+        tokio::select! {
+            biased;
+            () = pod.ending.cancelled() => {}
+            () = driver_registered => {}
+            () = site.parts.world.sleep(retry::delay(failures)) => {}
+        }
     }
 }
 

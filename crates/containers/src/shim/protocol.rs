@@ -70,6 +70,7 @@ pub struct Plan {
     pub config: Value,
     pub layers: Vec<PathBuf>,
     pub volumes: Vec<Mount>,
+    pub devices: Vec<crate::engine::cgroups::Grant>,
     pub user: WantedUser,
     pub seccomp: Option<Program>,
     pub oom_score_adj: i32,

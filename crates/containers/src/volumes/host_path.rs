@@ -9,15 +9,20 @@ use super::VolumeError;
 use crate::pod_files::spec::HostPath;
 
 /// Each node has its own.
-const KUBELET_FOLDER: &str = "/var/lib/kubelet";
+pub const KUBELET_FOLDER: &str = "/var/lib/kubelet";
+
+/// Where a path that is named on a node really is.
+pub fn on_machine(path: &str, node_folder: &Path) -> PathBuf {
+    let named = Path::new("/").join(path);
+    named.strip_prefix(KUBELET_FOLDER).map_or_else(|_| named.clone(), |rest| node_folder.join(rest))
+}
 
 /// Checks the path against its type, having made it if the type says so.
 pub fn prepare(source: &HostPath, node_folder: &Path) -> Result<PathBuf, VolumeError> {
-    let named = Path::new("/").join(&source.path);
-    if named.components().any(|part| part == Component::ParentDir) {
+    if Path::new(&source.path).components().any(|part| part == Component::ParentDir) {
         return Err(VolumeError::InvalidPath(source.path.clone()));
     }
-    let path = named.strip_prefix(KUBELET_FOLDER).map_or_else(|_| named.clone(), |rest| node_folder.join(rest));
+    let path = on_machine(&source.path, node_folder);
     if fs::metadata(&path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
         match source.kind.as_str() {
             // With no type, it is upstream's container runtimes that make the folder.

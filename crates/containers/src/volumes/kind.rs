@@ -5,6 +5,7 @@ use std::slice;
 use super::VolumeError;
 use super::projection::Projection;
 use super::scratch::Medium;
+use crate::csi;
 use crate::pod_files::spec::{EmptyDir, HostPath, Volume};
 
 /// Each ends as a path on the machine, and that is all that mounts and subPaths know of it.
@@ -13,6 +14,9 @@ pub enum Kind<'a> {
     Projection(Projection<'a>),
     EmptyDir(&'a EmptyDir),
     HostPath(&'a HostPath),
+    /// The PersistentVolume of a claim, which may be the pod's own.
+    Claimed,
+    Inline(&'a csi::Source),
 }
 
 impl<'a> Kind<'a> {
@@ -21,6 +25,10 @@ impl<'a> Kind<'a> {
         let (plugin, medium, parts, default_mode) = match volume {
             Volume { empty_dir: Some(source), .. } => return Ok(Self::EmptyDir(source)),
             Volume { host_path: Some(source), .. } => return Ok(Self::HostPath(source)),
+            Volume { persistent_volume_claim: Some(_), .. } | Volume { ephemeral: Some(_), .. } => {
+                return Ok(Self::Claimed);
+            }
+            Volume { csi: Some(source), .. } => return Ok(Self::Inline(source)),
             Volume { config_map: Some(source), .. } => ("configmap", Medium::Disk, alone, source.default_mode),
             Volume { secret: Some(source), .. } => ("secret", memory, alone, source.default_mode),
             Volume { downward_api: Some(source), .. } => ("downward-api", memory, alone, source.default_mode),

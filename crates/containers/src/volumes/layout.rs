@@ -29,12 +29,17 @@ impl Layout {
     }
 
     /// Not to be called twice at once.
+    pub fn create_node(&self, node: &str) -> io::Result<()> {
+        // Volumes are open to every user of a container, and must not be to those of the machine.
+        DirBuilder::new().recursive(true).mode(0o750).create(self.pods(file_name(node)?))?;
+        mounts::share(&self.node(node))
+    }
+
+    /// Nor this.
     pub fn create_pod(&self, node: &str, uid: &str) -> io::Result<PathBuf> {
         let folder = self.pod(node, uid)?;
-        // Volumes are open to every user of a container, and must not be to those of the machine.
-        DirBuilder::new().recursive(true).mode(0o750).create(&folder)?;
-        mounts::share(&self.node(node))?;
-        Ok(folder)
+        self.create_node(node)?;
+        DirBuilder::new().recursive(true).mode(0o750).create(&folder).map(|()| folder)
     }
 }
 
@@ -47,7 +52,7 @@ pub fn sub_path(pod: &Path, volume: &str, container: &str, index: usize) -> io::
     Ok(pod.join("volume-subpaths").join(file_name(volume)?).join(file_name(container)?).join(index.to_string()))
 }
 
-fn file_name(name: &str) -> io::Result<&str> {
+pub fn file_name(name: &str) -> io::Result<&str> {
     if matches!(name, "" | "." | "..") || name.contains('/') {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("{name:?} cannot name a folder")));
     }

@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use super::kind::Kind;
-use super::{Volumes, layout, sub_path};
-use crate::engine::Propagation;
+use super::{Made, Volumes, layout, sub_path};
+use crate::engine::{Device, Propagation};
 use crate::environment::Environment;
 use crate::mounts::table;
 use crate::pod_files::spec::{Container, Pod, VolumeMount};
@@ -62,7 +62,7 @@ impl Volumes {
                 return Err(ConfigError::NoSuchVolume { volume, container });
             };
             let is_projection = matches!(kind, Kind::Projection(_));
-            let mut mount = Mount::new(made.path.clone(), &wanted.mount_path, access(wanted, is_projection));
+            let mut mount = Mount::new(made.path.clone(), &wanted.mount_path, access(wanted, made.is_read_only));
             mount.propagation = propagation(wanted, &made.path)?;
             if let Some(part) = part(wanted, environment)? {
                 mount.source = layout::sub_path(&tenant.folder, &volume, &container, index)?;
@@ -77,14 +77,23 @@ impl Volumes {
             }
             prepared.mounts.push(mount);
         }
+        for VolumeMount { name, mount_path, .. } in &container.volume_devices {
+            let absent = || ConfigError::NoSuchVolume { volume: name.clone(), container: container.name.clone() };
+            let Made { path, is_read_only, .. } = state.made.get(name).ok_or_else(absent)?;
+            prepared.devices.push(Device {
+                source: path.clone(),
+                target: mount_path.clone(),
+                read_only: *is_read_only,
+            });
+        }
         Ok(projections.iter().try_for_each(|outer| make_room(outer, &prepared.mounts))?)
     }
 }
 
-fn access(wanted: &VolumeMount, is_projection: bool) -> Access {
+fn access(wanted: &VolumeMount, is_read_only: bool) -> Access {
     match wanted.recursive_read_only.as_str() {
         "Enabled" | "IfPossible" => Access::RecursivelyReadOnly,
-        _ if wanted.read_only || is_projection => Access::ReadOnly,
+        _ if wanted.read_only || is_read_only => Access::ReadOnly,
         _ => Access::ReadWrite,
     }
 }

@@ -18,6 +18,7 @@ const LONGEST_USE: Duration = Duration::from_secs(24 * 3600);
 #[derive(Clone)]
 pub struct Token {
     pub text: Text,
+    pub expiry: Text,
     pub renewal: Timestamp,
 }
 
@@ -48,5 +49,6 @@ async fn request(Context { client, world, .. }: &Context, pod: &Pod<'_>, source:
     let answer = client.api().act(&request, json!({"spec": spec})).await?;
     let life = Duration::from_secs(answer["spec"]["expirationSeconds"].int().unsigned_abs());
     let renewal = time::after(asked, (life / 5 * 4).min(LONGEST_USE));
-    Ok(Token { text: answer["status"]["token"].text().into(), renewal })
+    let [text, expiry] = ["token", "expirationTimestamp"].map(|field| answer["status"][field].text().into());
+    Ok(Token { text, expiry, renewal })
 }

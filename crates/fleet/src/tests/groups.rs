@@ -151,7 +151,7 @@ async fn a_local_group_that_cannot_run_says_what_is_missing_however_small_it_is(
 async fn the_local_runtime_starts_with_the_first_local_group_and_its_nodes_join_the_others() {
     let rig = Rig::new(1).await;
     let local = async { Ok(Arc::new(coracle_node::Simulated::default()) as Arc<_>) }.boxed().shared();
-    crate::start(&rig, local.clone(), None);
+    crate::start(&rig, local.clone(), Default::default());
     for (provider, has_started) in [("simulated", false), ("local", true)] {
         let (metadata, spec) = (json!({"name": provider}), json!({"provider": provider, "minSize": 1, "maxSize": 1}));
         let group =

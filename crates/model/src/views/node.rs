@@ -39,6 +39,11 @@ impl NodeState {
         Condition::find(&self.status.conditions, name)
     }
 
+    /// Whether it is one of coracle's that run real containers.
+    pub fn is_local(&self) -> bool {
+        self.spec.provider_id.split(':').next() == Some(crate::fleet::LOCAL)
+    }
+
     pub fn is_ready(&self) -> bool {
         self.condition("Ready").is_some_and(Condition::is_true)
     }

@@ -8,8 +8,8 @@ use coracle_reconcile::Next;
 use coracle_scheduler::storage::{Attachment, Volume};
 use serde_json::{Value, json};
 
-use super::Disks;
-use super::operations::{Operation, Progress, Request, csi_plugin};
+use super::operations::{Operation, Progress, Request};
+use super::{Disks, StorageTimes};
 
 /// It keeps an attachment until its disk is detached.
 const FINALIZER: &str = "external-attacher/simulated";
@@ -30,7 +30,7 @@ impl Disks {
             operation: if is_leaving { Operation::Detach } else { Operation::Attach },
             subject: object,
             part: "",
-            plugin: csi_plugin(driver),
+            plugin: StorageTimes::csi_plugin(driver),
             sources: &volume.as_ref().map(|volume| self.sources_of(volume)).unwrap_or_default(),
             obstacle: self.obstacle_to(&attachment, volume.as_ref()).filter(|_| !is_leaving),
         });

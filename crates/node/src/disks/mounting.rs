@@ -4,15 +4,19 @@ use coracle_model::time::Timestamp;
 use coracle_model::views::{PodState, Typed, View};
 use coracle_model::{Key, Object, Resource, Text};
 use coracle_scheduler::storage::{
-    ATTACHMENTS, Attachment, CLAIMS, CSI_DRIVERS, CSI_NODES, Claim, Driver, Mount, NodeDrivers, VOLUMES, Volume,
+    ATTACHMENTS, Attachment, CLAIMS, CSI_DRIVERS, CSI_NODES, Claim, Driver, Mount, NodeDrivers, STANDARD_DRIVER,
+    VOLUMES, Volume,
 };
 use coracle_scheduler::{ClaimCause, ClaimProblem};
 
-use super::operations::{Operation, Progress, Request, csi_plugin};
+use super::StorageTimes;
+use super::operations::{Operation, Progress, Request};
 use crate::{Agent, Runtime};
 
 /// What a pod may wait for.
 pub const AWAITED: [Resource; 5] = [ATTACHMENTS, CLAIMS, CSI_DRIVERS, CSI_NODES, VOLUMES];
+
+const AFFINITY_STEP: &str = "NodeAffinity check";
 
 #[derive(Default)]
 pub struct Mounting {
@@ -93,7 +97,7 @@ pub struct ClaimedVolume<'a> {
 
 impl ClaimedVolume<'_> {
     /// `step` is a kubelet's word for it, such as `SetUp`.
-    pub fn failure(&self, step: &str, cause: &str) -> Hitch {
+    fn failure(&self, step: &str, cause: &str) -> Hitch {
         Hitch(Some(format!("MountVolume.{step} failed for volume {:?} : {cause}", self.volume.name())), None)
     }
 
@@ -118,17 +122,35 @@ impl ClaimedVolume<'_> {
         Ok(())
     }
 
-    /// Takes the time, and meets the failure, that annotations ask for.
-    pub(crate) fn simulate(&self) -> Result<(), Hitch> {
+    /// Whether a driver that runs in a pod serves it.
+    pub fn has_own_driver(&self) -> bool {
+        self.volume.spec.csi.as_ref().is_some_and(|csi| csi.driver != STANDARD_DRIVER.name)
+    }
+
+    pub fn check_affinity(&self) -> Result<(), Hitch> {
+        self.misplacement()?.map_or(Ok(()), |cause| Err(self.failure(AFFINITY_STEP, &cause)))
+    }
+
+    fn misplacement(&self) -> Result<Option<String>, Hitch> {
+        let node =
+            self.look.agent.context.cache.object(&Resource::NODES.key("", self.node())).ok_or_else(Hitch::default)?;
+        Ok((!self.volume.reaches(&node.meta.labels)).then(|| "no matching NodeSelectorTerms".to_owned()))
+    }
+
+    /// Checks its affinity, and takes the time and meets the failure that annotations ask for.
+    pub fn simulate(&self) -> Result<(), Hitch> {
         let Self { look: Look { agent, pod, .. }, volume } = self;
-        let host = agent.context.cache.object(&Resource::NODES.key("", self.node())).ok_or_else(Hitch::default)?;
-        let obstacle = (!volume.reaches(&host.meta.labels)).then(|| "no matching NodeSelectorTerms".to_owned());
-        let step = if obstacle.is_some() { "NodeAffinity check" } else { "SetUp" };
+        let obstacle = self.misplacement()?;
+        let step = if obstacle.is_some() { AFFINITY_STEP } else { "SetUp" };
         match agent.disks.operations.pursue(Request {
             operation: Operation::Mount,
             subject: pod,
             part: volume.name(),
-            plugin: volume.spec.csi.as_ref().map_or_else(|| in_tree_plugin(volume), |csi| csi_plugin(&csi.driver)),
+            plugin: volume
+                .spec
+                .csi
+                .as_ref()
+                .map_or_else(|| in_tree_plugin(volume), |csi| StorageTimes::csi_plugin(&csi.driver)),
             sources: &agent.disks.sources_of(volume),
             obstacle,
         }) {

@@ -1,6 +1,7 @@
 //! An operation on a disk takes the time, and meets the failure, that annotations ask for. Each attempt is measured.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,12 +10,11 @@ use coracle_model::{Object, Text, World};
 use coracle_reconcile::Context;
 use coracle_scheduler::storage::Metadata;
 use parking_lot::Mutex;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::histogram::Histogram;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-const BUCKETS: [f64; 13] = [0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 15.0, 25.0, 50.0, 120.0, 300.0, 600.0];
+use super::StorageTimes;
+
 const LONGEST_BACK_OFF_SECONDS: i64 = 120;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,10 +53,6 @@ pub struct Request<'a> {
     pub obstacle: Option<String>,
 }
 
-pub fn csi_plugin(driver: &str) -> String {
-    format!("kubernetes.io/csi:{driver}")
-}
-
 #[derive(Clone)]
 pub enum Progress {
     Until(Timestamp),
@@ -88,55 +84,69 @@ impl Attempts {
     }
 }
 
-type Durations = Family<[(&'static str, String); 4], Histogram, fn() -> Histogram>;
-
 pub struct Operations {
     pub attempts: Attempts,
-    durations: Durations,
+    pub times: StorageTimes,
     world: World,
 }
 
 impl Operations {
     pub fn new(context: &Context) -> Self {
-        let durations = Durations::new_with_constructor(|| Histogram::new(BUCKETS));
-        let help = "Time that an attempt at an operation on a simulated volume took";
-        context.client.api().metrics().register("storage_operation_duration_seconds", help, durations.clone());
-        Self { attempts: Attempts::default(), durations, world: context.world.clone() }
+        Self { attempts: Attempts::default(), times: StorageTimes::register(context), world: context.world.clone() }
     }
 
     /// Starts the operation, or says how far it has come. Once it is done it stays so.
-    pub fn pursue(&self, Request { operation, subject, part, plugin, sources, obstacle }: Request) -> Progress {
-        let (now, (name, metric)) = (self.world.now(), operation.names());
-        let mut attempts = self.attempts.0.lock();
-        let attempt =
-            attempts.entry(subject.meta.uid.clone()).or_default().entry((operation, part.into())).or_default();
-        match &attempt.outcome {
-            Some(Progress::Failed { retry, .. }) if *retry <= now => attempt.outcome = None,
-            Some(outcome) => return outcome.clone(),
-            None => {}
+    pub fn pursue(&self, request: Request) -> Progress {
+        match self.await_end(&request) {
+            Break(progress) => progress,
+            Continue(cause) => self.end(&request, cause),
         }
-        let started = *attempt.started.get_or_insert(now);
-        let delay_key = format!("coracle.dev/{name}-delay");
+    }
+
+    /// [`Self::pursue`] for one that also has real `work`, which is done if nothing else fails it.
+    pub async fn perform(&self, request: Request<'_>, work: impl Future<Output = Result<(), String>>) -> Progress {
+        match self.await_end(&request) {
+            Break(progress) => progress,
+            Continue(None) => self.end(&request, work.await.err()),
+            Continue(cause) => self.end(&request, cause),
+        }
+    }
+
+    fn with_attempt<T>(&self, request: &Request, act: impl FnOnce(&mut Attempt) -> T) -> T {
+        let mut attempts = self.attempts.0.lock();
+        let of_subject = attempts.entry(request.subject.meta.uid.clone()).or_default();
+        act(of_subject.entry((request.operation, request.part.into())).or_default())
+    }
+
+    /// Goes on when the attempt is due to end, with the cause if it is to fail.
+    fn await_end(&self, request: &Request) -> ControlFlow<Progress, Option<String>> {
+        let (now, (name, _)) = (self.world.now(), request.operation.names());
+        let started = self.with_attempt(request, |attempt| {
+            attempt.outcome.take_if(|outcome| matches!(outcome, Progress::Failed { retry, .. } if *retry <= now));
+            attempt.outcome.clone().map_or_else(|| Continue(*attempt.started.get_or_insert(now)), Break)
+        })?;
+        let (Request { sources, obstacle, .. }, delay_key) = (request, format!("coracle.dev/{name}-delay"));
         let delay = setting(sources, &delay_key).map_or(Ok(Duration::ZERO), |text| time::parse_duration(&text));
         let due = time::after(started, *delay.as_ref().unwrap_or(&Duration::ZERO));
         if now < due && obstacle.is_none() {
-            return Progress::Until(due);
+            return Break(Progress::Until(due));
         }
         let injected = || setting(sources, &format!("coracle.dev/{name}-failure")).map(String::from);
-        let cause = obstacle.or_else(|| delay.err().map(|error| format!("{delay_key}: {error}"))).or_else(injected);
-        let labels = [
-            ("migrated", "false".into()),
-            ("operation_name", metric.into()),
-            ("status", if cause.is_some() { "fail-unknown" } else { "success" }.into()),
-            ("volume_plugin", plugin),
-        ];
-        self.durations.get_or_create(&labels).observe(time::between(started, now).as_secs_f64());
-        attempt.started = None;
-        let Some(cause) = cause else { return attempt.outcome.insert(Progress::Done).clone() };
-        let retry = time::after_seconds(now, 2_i64.saturating_pow(attempt.failures).min(LONGEST_BACK_OFF_SECONDS));
-        attempt.failures = attempt.failures.saturating_add(1);
-        attempt.outcome = Some(Progress::Failed { cause: cause.clone(), retry, is_new: false });
-        Progress::Failed { cause, retry, is_new: true }
+        Continue(
+            obstacle.clone().or_else(|| delay.err().map(|error| format!("{delay_key}: {error}"))).or_else(injected),
+        )
+    }
+
+    fn end(&self, request: &Request, cause: Option<String>) -> Progress {
+        let (now, (_, metric)) = (self.world.now(), request.operation.names());
+        self.with_attempt(request, |attempt| {
+            self.times.observe(metric, request.plugin.clone(), attempt.started.take().unwrap_or(now), cause.is_none());
+            let Some(cause) = cause else { return attempt.outcome.insert(Progress::Done).clone() };
+            let retry = time::after_seconds(now, 2_i64.saturating_pow(attempt.failures).min(LONGEST_BACK_OFF_SECONDS));
+            attempt.failures = attempt.failures.saturating_add(1);
+            attempt.outcome = Some(Progress::Failed { cause: cause.clone(), retry, is_new: false });
+            Progress::Failed { cause, retry, is_new: true }
+        })
     }
 }
 

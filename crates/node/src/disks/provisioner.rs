@@ -6,21 +6,31 @@ use std::collections::BTreeSet;
 
 use coracle_api::Result;
 use coracle_model::json::Json;
-use coracle_model::views::Typed;
-use coracle_model::{Quantity, QuantityFormat, Resource, Text};
+use coracle_model::views::{NodeState, Typed};
+use coracle_model::{Labels, Quantity, QuantityFormat, Resource, Text};
 use coracle_reconcile::Next;
 use coracle_scheduler::storage::{
-    CLOUD_DRIVERS, Claim, Class, PROVISIONED_BY, SELECTED_NODE, STORAGE_PROVISIONER, SimulatedDriver, Volume, ZONE,
+    CLOUD_DRIVERS, Claim, Class, MADE_FOR_NODE, PROVISIONED_BY, SELECTED_NODE, STANDARD_DRIVER, STORAGE_PROVISIONER,
+    SimulatedDriver, Volume, ZONE,
 };
 use serde_json::{Value, json};
 
-use super::Disks;
-use super::operations::{Operation, Progress, Request, csi_plugin};
+use super::operations::{Operation, Progress, Request};
+use super::{Disks, StorageTimes};
 
 const GIBIBYTE: i64 = 1 << 30;
 const MAX_CLOUD_GIBIBYTES: i64 = 64 << 10;
 /// It keeps a volume until its disk is deleted.
 const FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
+
+/// Where a disk can be used.
+#[derive(Clone)]
+enum Site {
+    Anywhere,
+    Zone(Text),
+    /// A local one.
+    Node(Text),
+}
 
 /// The clouds sell whole gibibytes.
 pub fn size_for(claim: &Claim, driver: &str) -> Quantity {
@@ -44,26 +54,29 @@ impl Disks {
         {
             return Ok(Next::OnChange);
         }
-        let zone = match claim.selected_node().map(|node| cache.object(&Resource::NODES.key("", node.clone()))) {
+        let site = match claim.selected_node().map(|node| cache.get::<NodeState>("", node)) {
             Some(None) => {
                 let give_back = |claim: &mut Value| drop(claim.at("metadata").at("annotations").remove(SELECTED_NODE));
                 return self.context.client.edit(&claim.object, give_back).await.map(|_| Next::OnChange);
             }
-            Some(Some(node)) if self.is_missing_from(node.name(), driver) => Err(format!(
-                "error generating accessibility requirements: no topology key found on CSINode {}",
-                node.name()
-            )),
-            Some(Some(node)) => Ok(node.meta.labels.get(ZONE).cloned()),
-            None => self.any_zone(&claim, &class).map(Some),
+            Some(Some(node)) => self.site_for(&node, &claim, driver),
+            None => self.any_zone(&claim, &class).map(Site::Zone),
         };
-        let progress = self.operations.pursue(Request {
+        let request = Request {
             operation: Operation::Provision,
             subject: &claim.object,
             part: "",
-            plugin: csi_plugin(driver),
+            plugin: StorageTimes::csi_plugin(driver),
             sources: &[claim.object.clone(), class.object.clone()],
-            obstacle: unsupported(&claim, driver).or_else(|| zone.clone().err()),
-        });
+            obstacle: unsupported(&claim, driver).or_else(|| site.clone().err()),
+        };
+        let make = async {
+            let Some(folders) = self.folders.as_ref().filter(|_| matches!(site, Ok(Site::Node(_)))) else {
+                return Ok(());
+            };
+            folders.make(&name).await.map_err(|error| format!("cannot make its folder: {error}"))
+        };
+        let progress = self.operations.perform(request, make).await;
         let announce = || {
             let message = format!("External provisioner is provisioning volume for claim \"{}\"", claim.key());
             self.events.normal(&claim.object, "Provisioning", message);
@@ -84,12 +97,30 @@ impl Disks {
                 announce();
                 // What a driver offers to many writers is a file share, which every zone reaches.
                 let is_share = claim.has_mode("ReadWriteMany") && SimulatedDriver::named(driver).is_none();
-                let zone = zone.ok().flatten().filter(|_| !is_share);
-                self.context.client.create(manifest(&name, &claim, &class, driver, zone)).await?;
+                let site = site.ok().filter(|_| !is_share).unwrap_or(Site::Anywhere);
+                self.context.client.create(manifest(&name, &claim, &class, driver, &site)).await?;
                 let message = format!("Successfully provisioned volume {name}");
                 self.events.normal(&claim.object, "ProvisioningSucceeded", message);
                 Ok(Next::OnChange)
             }
+        }
+    }
+
+    fn site_for(&self, node: &Typed<NodeState>, claim: &Claim, driver: &str) -> std::result::Result<Site, String> {
+        let name = node.name();
+        if !node.is_local() && self.is_missing_from(name, driver) {
+            Err(format!("error generating accessibility requirements: no topology key found on CSINode {name}"))
+        } else if !node.is_local() {
+            Ok(node.meta().labels.get(ZONE).cloned().map_or(Site::Anywhere, Site::Zone))
+        } else if driver != STANDARD_DRIVER.name {
+            Err(format!(
+                "{driver} is simulated, and node {name} is local: use the provisioner {}",
+                STANDARD_DRIVER.name
+            ))
+        } else if claim.spec.volume_mode == "Block" {
+            Err("on a local node a disk is a folder, which cannot be a block device".into())
+        } else {
+            Ok(Site::Node(name.clone()))
         }
     }
 
@@ -122,14 +153,20 @@ impl Disks {
         if volume.meta().is_terminating() && !volume.meta().has_finalizer(FINALIZER) {
             return Ok(Next::OnChange);
         }
-        match self.operations.pursue(Request {
+        let remove = async {
+            let disk = volume.spec.csi.as_ref().filter(|csi| csi.driver == STANDARD_DRIVER.name);
+            let Some((folders, disk)) = self.folders.as_ref().zip(disk) else { return Ok(()) };
+            folders.delete(&disk.volume_handle).await.map_err(|error| format!("cannot remove its folder: {error}"))
+        };
+        let request = Request {
             operation: Operation::Delete,
             subject: &volume.object,
             part: "",
-            plugin: csi_plugin(driver),
+            plugin: StorageTimes::csi_plugin(driver),
             sources: &self.sources_of(&volume),
             obstacle: None,
-        }) {
+        };
+        match self.operations.perform(request, remove).await {
             Progress::Until(due) => Ok(Next::At(due)),
             Progress::Failed { cause, retry, is_new } => {
                 if is_new {
@@ -162,8 +199,13 @@ fn unsupported(claim: &Claim, driver: &str) -> Option<String> {
     }
 }
 
-fn manifest(name: &str, claim: &Typed<Claim>, class: &Typed<Class>, driver: &str, zone: Option<Text>) -> Value {
-    let term = zone.map(|zone| json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}));
+fn manifest(name: &str, claim: &Typed<Claim>, class: &Typed<Class>, driver: &str, site: &Site) -> Value {
+    let term = |key, value| json!({"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]});
+    let (term, attributes) = match site {
+        Site::Anywhere => (None, None),
+        Site::Zone(zone) => (Some(term(ZONE, zone)), None),
+        Site::Node(node) => (Some(term(Labels::HOSTNAME, node)), Some(json!({MADE_FOR_NODE: node}))),
+    };
     let file_system = class.parameters.get("csi.storage.k8s.io/fstype").map_or("ext4", Text::as_str);
     let file_system = Some(file_system).filter(|_| claim.spec.volume_mode != "Block");
     json!({
@@ -173,7 +215,7 @@ fn manifest(name: &str, claim: &Typed<Claim>, class: &Typed<Class>, driver: &str
             "accessModes": claim.spec.access_modes,
             "capacity": {"storage": size_for(claim, driver)},
             "claimRef": Volume::reference_to(&claim.object),
-            "csi": {"driver": driver, "volumeHandle": name, "fsType": file_system},
+            "csi": {"driver": driver, "volumeHandle": name, "fsType": file_system, "volumeAttributes": attributes},
             "mountOptions": class.mount_options,
             "nodeAffinity": term.map(|term| json!({"required": {"nodeSelectorTerms": [term]}})),
             "persistentVolumeReclaimPolicy": class.reclaim_policy,

@@ -1,4 +1,4 @@
-//! Keeps each simulated node's CSINode: the simulated drivers that have registered there.
+//! Keeps the CSINode of each of coracle's nodes, and its entries for the simulated drivers that have registered there.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,25 +7,27 @@ use std::time::Duration;
 use coracle_api::Result;
 use coracle_model::json::Json;
 use coracle_model::time::{self, Timestamp};
-use coracle_model::views::Typed;
+use coracle_model::views::{NodeState, Typed};
 use coracle_model::{Object, Text};
 use coracle_reconcile::Next;
-use coracle_scheduler::storage::{CSI_NODES, Driver, SimulatedDriver, ZONE};
+use coracle_scheduler::storage::{CSI_NODES, Driver, STANDARD_DRIVER, SimulatedDriver, ZONE};
 use serde_json::{Value, json};
 
 use super::{Disks, is_simulated};
 
 /// It tells the simulated entries from those that someone else has added.
-const NODE_ID_PREFIX: &str = "simulated:";
+const NODE_ID_PREFIX: &str = "coracle:";
 const DELAY: &str = "coracle.dev/registration-delay";
 const WITHHELD_FROM: &str = "coracle.dev/withheld-from";
 
 impl Disks {
     pub(super) async fn register(&self, node: &Arc<Object>) -> Result<Next> {
-        if !SimulatedDriver::run_on(&node.meta.labels) {
+        let is_local = node.view::<NodeState>().is_local();
+        if !SimulatedDriver::run_on(&node.meta.labels) && !is_local {
             return Ok(Next::OnChange);
         }
-        let (limits, next) = self.registered_on(node);
+        let (mut limits, next) = self.registered_on(node);
+        limits.retain(|name, _| !is_local || name == STANDARD_DRIVER.name);
         let entry = |(name, limit): (&Text, &Option<usize>)| {
             let mut entry =
                 json!({"name": name, "nodeID": format!("{NODE_ID_PREFIX}{}", node.name()), "topologyKeys": [ZONE]});

@@ -8,9 +8,9 @@ use coracle_reconcile::Next;
 use coracle_scheduler::storage::{Claim, Volume};
 use serde_json::{Value, json};
 
-use super::Disks;
-use super::operations::{Operation, Progress, Request, csi_plugin};
+use super::operations::{Operation, Progress, Request};
 use super::provisioner::size_for;
+use super::{Disks, StorageTimes};
 
 /// A claim's condition, and the same in `allocatedResourceStatuses`.
 type Stage = (&'static str, &'static str);
@@ -38,7 +38,7 @@ impl Disks {
                 operation: Operation::Expand,
                 subject: &claim.object,
                 part: &size.to_string(),
-                plugin: csi_plugin(driver),
+                plugin: StorageTimes::csi_plugin(driver),
                 sources: &self.sources_of(&volume),
                 obstacle: None,
             }) {

@@ -8,6 +8,7 @@ use coracle_model::faults::StagedCheck;
 use coracle_reconcile::{Queue, Recorder};
 use serde::{Deserialize, Serialize};
 
+use crate::disks::StorageTimes;
 use crate::network::AddressPlan;
 
 /// What a Node says about its runtime.
@@ -35,6 +36,7 @@ pub struct Joining {
     pub pods: Queue,
     /// Adding the node's name has the problem detector ask for its lines and its checks again.
     pub problems: Queue<Text>,
+    pub storage_times: StorageTimes,
 }
 
 /// As a Node's status lists it.

@@ -1,5 +1,7 @@
 //! A VolumeAttachment.
 
+use std::collections::BTreeMap;
+
 use coracle_model::views::{Typed, View};
 use coracle_model::{Resource, Text};
 use serde::Deserialize;
@@ -31,6 +33,7 @@ struct Source {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub attached: bool,
+    pub attachment_metadata: BTreeMap<String, String>,
     pub attach_error: Option<Failure>,
 }
 

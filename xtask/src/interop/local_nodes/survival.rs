@@ -47,7 +47,7 @@ pub async fn down_clears_up_after_a_kill_and_up_starts_the_pods_again(lab: &Lab<
     lab.soon_answers(&lab.address("keeper").await?, "keeper").await
 }
 
-async fn kill_server(lab: &Lab<'_>) -> Result<()> {
+pub async fn kill_server(lab: &Lab<'_>) -> Result<()> {
     let server = Pid::from_raw(lab.sandbox.server_id()?.try_into()?).context("the server has no pid")?;
     kill_process(server, Signal::KILL)?;
     poll::eventually(async || test_kill_process(server).err().map(drop).context("the server still runs")).await
