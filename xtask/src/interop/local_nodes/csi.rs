@@ -157,7 +157,7 @@ pub async fn a_block_volume_is_a_device(lab: &Lab<'_>) -> Result<()> {
 
 pub async fn a_failed_mount_is_explained_and_does_not_keep_its_pod(lab: &Lab<'_>) -> Result<()> {
     create_user(lab, "failing", json!({"failure": "no such pool"})).await?;
-    lab.soon_explains("pod/failing", &["MountFailed", "rpc error: code = Internal desc = no such pool"]).await?;
+    lab.soon_explains("pod/failing", &["MountFailed", "Internal: no such pool"]).await?;
     lab.kubectl.run("delete pod failing").await.map(drop)
 }
 
