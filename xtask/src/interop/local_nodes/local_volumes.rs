@@ -25,7 +25,8 @@ fn folder(lab: &Lab<'_>, name: &str) -> Result<PathBuf> {
 
 /// A volume on the node of this group, and a claim for it. Both have `name`.
 async fn offer(lab: &Lab<'_>, name: &str, group: &str, mut spec: Value) -> Result<()> {
-    let term = json!({"matchExpressions": [{"key": "coracle.dev/instance-group", "operator": "In", "values": [group]}]});
+    let term =
+        json!({"matchExpressions": [{"key": "coracle.dev/instance-group", "operator": "In", "values": [group]}]});
     let claim = claim_spec(name, spec["volumeMode"].as_str().unwrap_or("Filesystem"));
     let common = json!({
         "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Mi"}, "storageClassName": name,
