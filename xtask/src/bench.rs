@@ -7,6 +7,8 @@ mod load;
 mod planning;
 mod playing;
 mod pods;
+mod requests;
+mod scaling;
 mod server;
 mod table;
 mod writes;
@@ -45,6 +47,9 @@ pub struct Args {
     /// How many ConfigMaps to create
     #[arg(long, default_value_t = 20_000, value_parser = value_parser!(u32).range(1..=1_000_000))]
     writes: u32,
+    /// How many simulated nodes the clusters of `scale` have
+    #[arg(long, value_delimiter = ',', default_value = "500,5000", value_parser = value_parser!(u32).range(100..=10_000))]
+    sizes: Vec<u32>,
     /// How long a new cluster rests before it is measured, so that its start does not count twice
     #[arg(long, default_value_t = 10, value_name = "SECONDS")]
     rest: u16,
@@ -62,12 +67,16 @@ enum Work {
     Start,
     /// Memory at rest
     Idle,
-    /// Binding the pods of a Deployment, and memory after that
+    /// Binding the pods of a Deployment, memory after that, and listing them
     Bind,
     /// Binding pods that have topology spread and anti-affinity
     Spread,
     /// Durable creates
     Write,
+    /// One write that reaches many watchers
+    Watch,
+    /// Server-side apply
+    Apply,
     /// Real pods from their creation to Running, and their node's memory. It needs root, and containerd for upstream
     Pods,
     /// Planning a scale-up, in this process. Upstream has no counterpart
@@ -78,6 +87,8 @@ enum Work {
     Why,
     /// `coracle test` on twelve hours of a cluster with churn, likewise
     Play,
+    /// Whole clusters up to upstream's stated limit, likewise
+    Scale,
 }
 
 impl Args {
@@ -98,7 +109,10 @@ impl Args {
 
     fn needs_servers(&self) -> bool {
         self.work.is_empty()
-            || self.work.iter().any(|work| !matches!(work, Work::ScaleUp | Work::ScaleDown | Work::Why | Work::Play))
+            || self
+                .work
+                .iter()
+                .any(|work| !matches!(work, Work::ScaleUp | Work::ScaleDown | Work::Why | Work::Play | Work::Scale))
     }
 }
 
@@ -164,7 +178,12 @@ pub async fn run(args: Args) -> Result<()> {
             }
         }
     }
-    print!("{}{notes}", table::render(&coracle, &upstream, &args)?);
+    if args.work != [Work::Scale] {
+        println!("{}{notes}", table::render(&coracle, &upstream, &args)?);
+    }
+    if args.only != Some(Side::Upstream) && args.wants(Work::Scale) {
+        print!("{}", scaling::table(&args.binary()?, &args.sizes).await?);
+    }
     Ok(())
 }
 
@@ -198,6 +217,7 @@ async fn measure(program: &Program, args: &Args) -> Result<Figures> {
         let time = binding::time(&server.client()?, args.nodes, Workload::Plain { pods: args.pods }).await?;
         record(Row::Binding, f64::from(args.pods) / time.as_secs_f64());
         record(Row::LoadedMemory, server.resident_megabytes()?);
+        record(Row::Listing, requests::time_list(&server.client()?, args.pods).await?.as_secs_f64() * 1e3);
     }
     if wanted(Work::Spread) {
         let (server, workload) = (rested(Nodes::None).await?, Workload::Spread { replicas: args.nodes });
@@ -208,6 +228,14 @@ async fn measure(program: &Program, args: &Args) -> Result<Figures> {
         let server = rested(Nodes::Default).await?;
         let time = writes::time(&server.client()?, args.writes).await?;
         record(Row::Writes, f64::from(args.writes) / time.as_secs_f64());
+    }
+    if wanted(Work::Watch) {
+        let server = rested(Nodes::Default).await?;
+        record(Row::FanOut, requests::time_fan_out(&server.client()?).await?.as_secs_f64() * 1e3);
+    }
+    if wanted(Work::Apply) {
+        let server = rested(Nodes::Default).await?;
+        record(Row::Applies, requests::rate_of_applies(&server.client()?).await?);
     }
     Ok(figures)
 }

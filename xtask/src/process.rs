@@ -147,6 +147,14 @@ pub fn resident_megabytes(id: u32) -> Result<f64> {
     megabytes(id, "status", "VmRSS:")
 }
 
+/// In the kernel and outside it, by all its threads.
+pub fn processor_time(id: u32) -> Result<Duration> {
+    const TICK: Duration = Duration::from_millis(10);
+    let status = fs::read_to_string(format!("/proc/{id}/stat"))?;
+    let after_name = status.rsplit(") ").next().unwrap_or_default().split(' ');
+    Ok(TICK * after_name.skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+}
+
 /// The most that has been resident so far.
 pub fn peak_megabytes(id: u32) -> Result<f64> {
     megabytes(id, "status", "VmHWM:")

@@ -110,7 +110,7 @@ fn spreading(name: &str) -> Value {
 }
 
 /// `pod` is its pods' spec without the containers.
-fn deployment(name: &str, replicas: u32, mut pod: Value) -> Value {
+pub fn deployment(name: &str, replicas: u32, mut pod: Value) -> Value {
     let labels = json!({"app": name});
     let container =
         json!({"name": "web", "image": "nginx:1.29", "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}}});

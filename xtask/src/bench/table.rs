@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tabwriter::TabWriter;
 
-use super::{Args, Workload, dump, planning, pods, writes};
+use super::{Args, Workload, dump, planning, pods, requests, writes};
 
 /// What one side measured, in each row's unit.
 pub type Figures = BTreeMap<Row, f64>;
@@ -20,8 +20,11 @@ pub enum Row {
     IdleMemory,
     Binding,
     LoadedMemory,
+    Listing,
     Spreading,
     Writes,
+    FanOut,
+    Applies,
     OnePod,
     ManyPods,
     NodeMemory,
@@ -44,6 +47,9 @@ impl Row {
                 format!("Binding {pods} pods with spread and anti-affinity")
             }
             Self::Writes => format!("{} durable creates of 1 KB, {} connections", args.writes, writes::CONNECTIONS),
+            Self::Listing => format!("Listing those {} pods", args.pods),
+            Self::FanOut => format!("One write reaching {} watchers", requests::WATCHERS),
+            Self::Applies => format!("Server-side apply, {} connections", requests::APPLIERS),
             Self::OnePod => format!("A real pod until Running, median of {}", pods::SINGLES),
             Self::ManyPods => format!("{} real pods until Running", pods::BATCH),
             Self::NodeMemory => "The node's memory with those (PSS)".to_owned(),
@@ -76,32 +82,27 @@ impl Row {
                 format!("{value:.0} MB")
             }
             Self::Binding | Self::Spreading => format!("{value:.0} pods/s"),
-            Self::Writes => format!("{value:.0} writes/s"),
+            Self::Writes | Self::Applies => format!("{value:.0} writes/s"),
+            Self::Listing | Self::FanOut => format!("{value:.1} ms"),
         }
     }
 
     /// How many times better coracle is.
     fn ratio(self, coracle: f64, upstream: f64) -> f64 {
         match self {
-            Self::Binding | Self::Spreading | Self::Writes => coracle / upstream,
+            Self::Binding | Self::Spreading | Self::Writes | Self::Applies => coracle / upstream,
             _ => upstream / coracle,
         }
     }
 
     fn target(self) -> Option<f64> {
         match self {
-            Self::Start => Some(20.0),
-            Self::IdleMemory => Some(8.0),
-            Self::Binding | Self::Spreading | Self::OnePod => Some(10.0),
-            Self::ManyPods => Some(5.0),
+            Self::Start => Some(30.0),
+            Self::Binding => Some(25.0),
+            Self::IdleMemory | Self::Spreading | Self::Writes | Self::OnePod => Some(10.0),
+            Self::LoadedMemory | Self::Listing | Self::FanOut | Self::Applies | Self::ManyPods => Some(5.0),
             Self::NodeMemory => Some(1.0),
-            Self::LoadedMemory
-            | Self::ScaleUp
-            | Self::ScaleDown
-            | Self::Play
-            | Self::Why { .. }
-            | Self::WhyMemory { .. } => None,
-            Self::Writes => Some(4.0),
+            Self::ScaleUp | Self::ScaleDown | Self::Play | Self::Why { .. } | Self::WhyMemory { .. } => None,
         }
     }
 }
@@ -144,9 +145,9 @@ mod tests {
             render(&coracle, &upstream, &Args::from_arg_matches(&defaults).unwrap()).unwrap(),
             "\
 WORK                                           CORACLE        UPSTREAM       BETTER BY  TARGET
-Start until ready, median of 5                 100 ms         3000 ms        30.0x      20x, met
-Memory after that                              90 MB          -              -          -
-20000 durable creates of 1 KB, 64 connections  3000 writes/s  2000 writes/s  1.5x       4x, MISSED
+Start until ready, median of 5                 100 ms         3000 ms        30.0x      30x, met
+Memory after that                              90 MB          -              -          5x
+20000 durable creates of 1 KB, 64 connections  3000 writes/s  2000 writes/s  1.5x       10x, MISSED
 "
         );
     }
