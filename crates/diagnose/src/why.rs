@@ -106,7 +106,7 @@ impl Inquiry {
 
     /// All that is amiss with one object or through it, also what is on its way or may be meant so.
     pub fn about(&mut self, key: &Key) -> Explanation {
-        let (mut cases, mut notes) = (Cases::default(), Vec::new());
+        let (mut cases, mut notes) = (Cases::default(), Vec::from_iter(examine::caveat(key.resource)));
         self.trace(&mut cases, [key.clone()], |_| true);
         if key.resource == Resource::NODES {
             let leads = nodes::drain::blockers(&mut self.stage, &key.name);

@@ -32,6 +32,30 @@ pub fn object(stage: &mut Stage, key: &Key) -> Option<Trouble> {
     }
 }
 
+/// The kinds that have an examiner of their own, besides [`workloads::REPLICATED`].
+const UNDERSTOOD: [Resource; 12] = [
+    Resource::INSTANCE_GROUPS,
+    Resource::PODS,
+    Resource::NODES,
+    Resource::INSTANCES,
+    Resource::DISRUPTION_BUDGETS,
+    Resource::PERSISTENT_VOLUME_CLAIMS,
+    Resource::PERSISTENT_VOLUMES,
+    Resource::SERVICES,
+    Resource::API_SERVICES,
+    Resource::JOBS,
+    Resource::CRON_JOBS,
+    Resource::NAMESPACES,
+];
+
+/// For a kind of which "nothing is wrong" would claim too much.
+pub fn caveat(resource: Resource) -> Option<String> {
+    let is_understood = UNDERSTOOD.contains(&resource) || workloads::REPLICATED.contains(&resource);
+    (!is_understood).then(|| {
+        "Of this kind, only its deletion and what it owns are examined, and not its spec or status.".to_owned()
+    })
+}
+
 /// Whether anything is amiss with it that will not pass by itself.
 pub fn is_stuck(stage: &mut Stage, key: &Key) -> bool {
     let (mut seen, mut next) = (BTreeSet::from([key.clone()]), vec![key.clone()]);

@@ -1,9 +1,14 @@
-//! Why a Service has no endpoints, or an APIService is not available.
+//! Why a Service has no endpoints.
 
+mod api;
+
+use std::rc::Rc;
+
+pub use api::examine_api;
 use coracle_model::json::Json;
 use coracle_model::selector::Selector;
 use coracle_model::views::{PodState, Typed};
-use coracle_model::{Key, Labels, Object, Resource, conditions};
+use coracle_model::{Key, Labels, Object, Resource, Text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -14,6 +19,8 @@ use super::trouble::{Cause, Lead, Proposal, Trouble};
 use super::{prose, workloads};
 
 const NO_ENDPOINTS: &str = "no endpoints";
+
+pub type Maker = (Key, Labels);
 
 pub fn examine(stage: &Stage, object: &Object) -> Option<Trouble> {
     let (key, service) = (&object.key, object.to_value());
@@ -65,22 +72,24 @@ fn unlisted(stage: &Stage, key: &Key) -> Option<Trouble> {
     Some(Trouble::new(NO_ENDPOINTS, Cause::new(key, "NoSelector", message).at("spec.selector")))
 }
 
+/// The workloads of a namespace, each with the labels of the pods that it makes.
+fn makers(stage: &Stage, namespace: &Text) -> Rc<[Maker]> {
+    stage.recall(&stage.memory.makers, namespace.clone(), || {
+        let all = workloads::REPLICATED.into_iter().flat_map(|resource| stage.snapshot.objects(resource, namespace));
+        let labels = |it: &Object| Labels::deserialize(&it.to_value()["spec"]["template"]["metadata"]["labels"]);
+        let own = all.filter(|it| it.key.resource != Resource::REPLICA_SETS || it.meta.controller().is_none());
+        own.map(|it| (it.key.clone(), labels(it).unwrap_or_default())).collect()
+    })
+}
+
 fn unmatched(stage: &Stage, key: &Key, wanted: &Labels) -> Vec<Lead> {
     let (selector, name) = (Selector::from(wanted), stage.name(key));
-    let workloads =
-        workloads::REPLICATED.into_iter().flat_map(|resource| stage.snapshot.objects(resource, &key.namespace));
-    let labels =
-        |it: &Object| Labels::deserialize(&it.to_value()["spec"]["template"]["metadata"]["labels"]).unwrap_or_default();
-    let mut makers = workloads.filter(|it| it.key.resource != Resource::REPLICA_SETS || it.meta.controller().is_none());
-    if let Some(maker) = makers.find(|it| selector.matches(&labels(it))) {
-        let idle = Cause::new(&maker.key, "ScaledToZero", format!("{} has no replicas", stage.name(&maker.key)))
-            .at("spec.replicas")
-            .deliberate();
-        return vec![if maker.to_value()["spec"]["replicas"] == 0 {
-            idle.advise("Run one", stage.scale(&maker.key, 1)).into()
-        } else {
-            maker.key.clone().into()
-        }];
+    if let Some((maker, _)) = makers(stage, &key.namespace).iter().find(|(_, labels)| selector.matches(labels)) {
+        if stage.manifest(maker)["spec"]["replicas"] != 0 {
+            return vec![maker.clone().into()];
+        }
+        let idle = Cause::new(maker, "ScaledToZero", format!("{} has no replicas", stage.name(maker)));
+        return vec![idle.at("spec.replicas").deliberate().advise("Run one", stage.scale(maker, 1)).into()];
     }
     let pods = Vec::from_iter(stage.snapshot.list::<PodState>(&key.namespace).filter(Typed::is_active));
     let shared =
@@ -182,26 +191,4 @@ fn wrong_ports(
         })
     };
     service["spec"]["ports"].items().iter().enumerate().filter_map(wrong).collect()
-}
-
-pub fn examine_api(stage: &Stage, object: &Object) -> Option<Trouble> {
-    let api = object.to_value();
-    let failure = conditions::find(&api["status"], "Available").filter(|it| it["status"] == "False")?;
-    let backend =
-        Resource::SERVICES.key(api["spec"]["service"]["namespace"].text(), api["spec"]["service"]["name"].text());
-    let is_at_fault = stage
-        .snapshot
-        .object(&backend)
-        .is_some_and(|service| examine(stage, service).is_some_and(|it| it.symptom == NO_ENDPOINTS));
-    let message = format!(
-        "{} is not available, which stops discovery and the deletion of namespaces: {}",
-        stage.name(&object.key),
-        prose::quoted(failure["message"].text())
-    );
-    let own = Cause::new(&object.key, "APIServiceUnavailable", message)
-        .advise("Mend its server, or delete it if it is left over", stage.remove(&object.key));
-    Some(Trouble {
-        symptom: "not available".to_owned(),
-        leads: [own.into()].into_iter().chain(is_at_fault.then(|| backend.into())).collect(),
-    })
 }

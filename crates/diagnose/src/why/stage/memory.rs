@@ -16,7 +16,7 @@ use super::Stage;
 use crate::why::budgets::Standing;
 use crate::why::nodes::Keepers;
 use crate::why::trouble::{Cause, Lead, Trouble};
-use crate::why::{pods, scheduling};
+use crate::why::{pods, scheduling, services};
 
 pub type Answers<K, V> = RefCell<FxHashMap<K, V>>;
 type AttachmentsByVolume = BTreeMap<Text, Vec<Typed<Attachment>>>;
@@ -35,6 +35,8 @@ pub struct Memory {
     pub templates: Answers<(), Rc<[(Text, Node)]>>,
     pub attachments: Answers<(), Rc<AttachmentsByVolume>>,
     pub unbound_volumes: Answers<(), Rc<[Typed<Volume>]>>,
+    /// By namespace.
+    pub makers: Answers<Text, Rc<[services::Maker]>>,
     /// By driver and node.
     pub unregistered: Answers<(Text, Option<Text>), Cause>,
 }

@@ -69,3 +69,17 @@ fn nothing_is_concluded_from_a_kind_that_was_not_seen() {
     let notes = web().without("PodDisruptionBudget").about("node/n1").notes;
     assert!(notes[0].starts_with("Nothing that was seen"), "{notes:?}");
 }
+
+#[test]
+fn a_kind_with_no_examiner_is_not_vouched_for() {
+    let cluster = web().add("HorizontalPodAutoscaler/web", "");
+    assert!(cluster.about("hpa/web").notes[0].contains("not its spec or status"));
+    assert_eq!(cluster.about("deploy/web").notes, [""; 0]);
+}
+
+#[test]
+fn a_service_of_a_workload_at_zero_may_be_meant_so() {
+    let cluster = web().deployment("idle", &[], "").add("Service/idle", "spec: {selector: {app: idle}}");
+    cluster.is_healthy();
+    only(cluster.about("svc/idle"), "ScaledToZero", &["scale deployment/idle --replicas=1"]);
+}
