@@ -1,5 +1,6 @@
 //! A lean HTTPS client for an API server, in which the caller decides how many connections there are.
 
+mod answers;
 mod kubeconfig;
 
 use std::{path::Path, sync::Arc, time::Duration};
@@ -17,6 +18,7 @@ use rustls::{
 use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
 
+pub use answers::{Events, items, revision};
 use kubeconfig::{Access, Identity};
 
 pub const JSON: &str = "application/json";

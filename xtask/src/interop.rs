@@ -8,6 +8,7 @@ mod autoscaling;
 mod bad_input;
 mod browser;
 mod comparisons;
+mod consistency;
 mod conversion;
 mod custom;
 mod expect;
@@ -167,6 +168,7 @@ pub async fn run(args: Args) -> Result<()> {
         snapshots::CASES,
         kops::CASES,
         lifecycle::CASES,
+        consistency::CASES,
         bad_input::CASES,
     ];
     let chosen = |case: &&Case| {

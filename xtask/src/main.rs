@@ -9,6 +9,7 @@ mod enclosure;
 mod generate;
 mod interop;
 mod isolation;
+mod linearizability;
 mod parity;
 mod poll;
 mod process;
