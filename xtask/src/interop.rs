@@ -11,6 +11,7 @@ mod comparisons;
 mod consistency;
 mod conversion;
 mod custom;
+mod etcd;
 mod expect;
 mod faults;
 mod images;
@@ -130,7 +131,8 @@ impl Case {
 }
 
 /// The cases in which the API server calls other servers. Each gets a network namespace.
-const ISOLATED: [&[Case]; 6] = [
+const ISOLATED: [&[Case]; 7] = [
+    etcd::CASES,
     parity::CASES,
     webhooks::CASES,
     conversion::CASES,
@@ -186,7 +188,14 @@ pub async fn run(args: Args) -> Result<()> {
     let binary =
         if args.upstream { None } else { Some(args.binary.map_or_else(|| cargo::program("coracle", "dev"), Ok)?) };
     let mut tally = Tally::default();
-    for case in &cases {
+    // These mostly wait for elections and leases, so they run beside the others.
+    let (waiting, in_turn): (Vec<&'static Case>, Vec<_>) =
+        cases.iter().copied().partition(|case| etcd::CASES.iter().any(|it| it.name == case.name));
+    let waiting = Vec::from_iter(waiting.into_iter().map(|case| {
+        let (binary, started) = (binary.clone(), Instant::now());
+        (case, std::thread::spawn(move || (case.run_isolated(binary.as_deref()), started.elapsed())))
+    }));
+    for case in in_turn {
         let started = Instant::now();
         let outcome = if ISOLATED.into_iter().flatten().any(|isolated| isolated.name == case.name) {
             case.run_isolated(binary.as_deref())
@@ -194,6 +203,10 @@ pub async fn run(args: Args) -> Result<()> {
             case.run_here(binary.as_deref(), &binaries).await
         };
         tally.record(case.short_name(), started, outcome);
+    }
+    for (case, run) in waiting {
+        let (outcome, taken) = run.join().ok().context("a case has panicked")?;
+        tally.record(case.short_name(), Instant::now() - taken, outcome);
     }
     if let Some(binary) = &binary {
         why::run(&troubles, binary, &binaries, &mut tally).await;

@@ -17,7 +17,7 @@ use crate::{Api, ApiError, Request, Result};
 pub const MASTERS: &str = "system:masters";
 const AUTHENTICATED: &str = "system:authenticated";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub struct User {
     pub name: Text,
     pub groups: Vec<Text>,

@@ -5,7 +5,7 @@ use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::allocation::SERVICE_RANGE;
-use crate::{Client, Result, bootstrap_policy};
+use crate::{Client, Reason, Result, bootstrap_policy};
 
 /// Creates those that are missing.
 pub async fn ensure(client: &Client) -> Result<()> {
@@ -55,7 +55,11 @@ pub async fn create_missing(client: &Client, manifests: impl IntoIterator<Item =
         let request = client.request_for(&manifest)?;
         let key = request.kind.resource.key(request.key.namespace.clone(), manifest["metadata"]["name"].text());
         if client.api().cache().object(&key).is_none() {
-            client.api().create(&request, manifest).await?;
+            match client.api().create(&request, manifest).await {
+                // Another server may have been quicker.
+                Err(error) if error.reason != Reason::AlreadyExists => return Err(error),
+                _ => {}
+            }
         }
         Ok(())
     };

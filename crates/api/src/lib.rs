@@ -36,7 +36,7 @@ pub use client::Client;
 use coracle_cache::{Cache, Selections};
 use coracle_model::world::Chance;
 use coracle_model::{Key, Resource, World};
-use coracle_store::Store;
+use coracle_store::{Etcd, Store};
 pub use custom::pattern::Pattern;
 pub use error::{ApiError, Reason, Result, unless_gone};
 use parking_lot::{Mutex, MutexGuard};
@@ -73,6 +73,8 @@ pub struct Outside {
     pub signer: Option<Arc<dyn TokenSigner>>,
     pub transport: Option<Arc<dyn outbound::Transport>>,
     pub caveats: &'static [Caveat],
+    /// Whether there are nodes even while none are attached, because another server leads.
+    pub leader_runs_nodes: bool,
 }
 
 /// A warning for each create of something that nothing above acts on.
@@ -113,6 +115,17 @@ impl Api {
 
     pub fn cache(&self) -> &Cache {
         &self.cache
+    }
+
+    /// Present if other servers may share the store.
+    pub fn etcd(&self) -> Option<&Arc<Etcd>> {
+        self.store.etcd()
+    }
+
+    /// Waits until this server has every write that another has acknowledged.
+    pub async fn catch_up(&self) -> Result<()> {
+        let Some(etcd) = self.etcd() else { return Ok(()) };
+        etcd.catch_up().await.map_err(|error| ApiError::new(Reason::ServiceUnavailable, error))
     }
 
     /// What components register here is served on `/metrics`.

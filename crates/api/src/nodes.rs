@@ -110,7 +110,12 @@ impl Api {
         self.nodes.get_or_init(|| nodes);
     }
 
-    /// Absent in a bare API server.
+    /// Whether agents run, here or in the leader.
+    pub fn has_nodes(&self) -> bool {
+        self.outside.leader_runs_nodes || self.nodes().is_some()
+    }
+
+    /// Absent in a bare API server, and in one that does not lead.
     pub fn nodes(&self) -> Option<Arc<dyn Nodes>> {
         self.nodes.get()?.upgrade()
     }

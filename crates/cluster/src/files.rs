@@ -6,6 +6,8 @@ use std::path::Path;
 pub use coracle_store::DataFolder;
 
 pub const DATABASE: &str = "state.db";
+/// Only for a server on etcd: the flags that say where its objects are.
+pub const ETCD: &str = "etcd-flags";
 /// A folder.
 pub const IMAGES: &str = "images";
 pub const KEYS: &str = "keys.json";
@@ -17,7 +19,8 @@ pub const PID: &str = "pid";
 pub const PORT: &str = "port";
 
 /// Every name that coracle writes there.
-pub(crate) const ALL: [&str; 12] = [
+pub(crate) const ALL: [&str; 13] = [
+    ETCD,
     IMAGES,
     LOCAL_NODES,
     DATABASE,

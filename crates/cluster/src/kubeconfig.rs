@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 const SECTIONS: [&str; 3] = ["clusters", "contexts", "users"];
 
 /// `name` names its cluster, its user and its context.
-pub(crate) fn for_admin(name: &str, port: u16, pki: &Pki) -> String {
+pub(crate) fn for_admin(name: &str, url: &str, pki: &Pki) -> String {
     let [authority, certificate, key] =
         [&pki.authority.certificate, &pki.admin.certificate, &pki.admin.key].map(|pem| STANDARD.encode(pem));
     let name = Value::from(name);
@@ -23,7 +23,7 @@ contexts:
 clusters:
 - name: {name}
   cluster:
-    server: https://127.0.0.1:{port}
+    server: {url}
     certificate-authority-data: {authority}
 users:
 - name: {name}
@@ -62,7 +62,9 @@ mod tests {
 
     #[test]
     fn merging_and_removing_leave_other_entries_alone() {
-        let own = coracle_model::yaml::parse(for_admin("ours", 1, &Pki::generate().unwrap()).as_bytes()).unwrap();
+        let own =
+            coracle_model::yaml::parse(for_admin("ours", "https://[::1]:1", &Pki::generate().unwrap()).as_bytes())
+                .unwrap();
         let theirs = json!([{"name": "theirs", "user": {"token": "secret"}}]);
         let mut config = json!({"users": theirs, "clusters": null});
         merge(&mut config, &own);

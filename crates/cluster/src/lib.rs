@@ -19,8 +19,9 @@ use coracle_api::{Api, ApiError, Client, Outside, bootstrap};
 use coracle_fleet::{Equipment, Folders, Stethoscope};
 use coracle_model::{Resource, World, fleet};
 use coracle_reconcile::Context;
+pub use coracle_store::EtcdSettings;
 use coracle_store::Store;
-pub use live::{LiveCluster, Storage};
+pub use live::{LiveCluster, Membership, Storage};
 pub use manifest::{Manifest, ManifestError, Outline, read_text};
 use serde_json::json;
 
@@ -28,10 +29,16 @@ use serde_json::json;
 pub enum StartError {
     #[error(transparent)]
     Manifest(#[from] ManifestError),
-    #[error("cannot listen on 127.0.0.1:{port}: {cause}")]
-    Listen { port: u16, cause: std::io::Error },
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: std::net::SocketAddr, cause: std::io::Error },
     #[error("{0} is not coracle's, and would be overwritten: choose an empty folder")]
     ForeignFile(PathBuf),
+    #[error("{path} belongs to a cluster with `{flags}`: give the flags that it had, or choose another folder")]
+    OtherStore { path: PathBuf, flags: String },
+    #[error("the cluster's leader has another --disable: every server must leave out the same parts")]
+    OtherParts,
+    #[error(transparent)]
+    Etcd(#[from] coracle_store::EtcdError),
     #[error(transparent)]
     Folder(#[from] coracle_store::FolderError),
     #[error(transparent)]
@@ -111,11 +118,21 @@ impl Cluster {
         world: &World,
         store: Store,
         settings: &Settings,
-        surroundings: Surroundings,
+        mut surroundings: Surroundings,
     ) -> Result<Self, StartError> {
-        let caveats = if settings.controllers { caveats::STORED_ONLY } else { &[] };
-        let api = Api::new(world, store, Outside { caveats, ..surroundings.outside });
+        let api = Self::open_api(world, store, settings, std::mem::take(&mut surroundings.outside));
         let mut cluster = Self::populate(&api, settings).await?;
+        cluster.start_components(settings, surroundings).await?;
+        Ok(cluster)
+    }
+
+    fn open_api(world: &World, store: Store, settings: &Settings, outside: Outside) -> Arc<Api> {
+        let caveats = if settings.controllers { caveats::STORED_ONLY } else { &[] };
+        Api::new(world, store, Outside { caveats, ..outside })
+    }
+
+    async fn start_components(&mut self, settings: &Settings, surroundings: Surroundings) -> Result<(), StartError> {
+        let api = self.api().clone();
         system_objects::keep(&Context::new(&api, "apiserver"));
         if settings.scheduler {
             coracle_scheduler::start(&Context::new(&api, "kube-scheduler"));
@@ -131,10 +148,9 @@ impl Cluster {
             let stethoscope = (!settings.leases_are_read).then_some(stethoscope);
             let equipment = Equipment { stethoscope, disk_folders: surroundings.disk_folders };
             api.attach_nodes(Arc::downgrade(&coracle_fleet::start(&context, local.clone(), equipment)));
-            cluster.local = Some(local);
+            self.local = Some(local);
         }
-        cluster.report_components(settings).await?;
-        Ok(cluster)
+        Ok(self.report_components(settings).await?)
     }
 
     async fn populate(api: &Arc<Api>, settings: &Settings) -> Result<Self, StartError> {

@@ -1,6 +1,8 @@
 //! A cluster in real time, with a folder and a server.
 
-use std::net::Ipv4Addr;
+mod on_etcd;
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +12,7 @@ use coracle_model::World;
 use coracle_reconcile::Context;
 use coracle_server::{Gate, Outbound, Pki, Server, Tokens};
 use coracle_store::{DataFolder, Store};
+pub use on_etcd::Membership;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
@@ -26,7 +29,7 @@ pub enum Storage {
 
 pub struct LiveCluster {
     pub cluster: Cluster,
-    pub port: u16,
+    pub url: String,
     folder: DataFolder,
 }
 
@@ -43,15 +46,14 @@ impl LiveCluster {
         if local::are_asked_for(settings) {
             local::check(settings).map_err(StartError::LocalNodes)?;
         }
+        refuse_foreign_files(path)?;
+        if let Ok(flags) = std::fs::read_to_string(path.join(files::ETCD)) {
+            return Err(StartError::OtherStore { path: path.into(), flags: flags.trim().into() });
+        }
         let world = World::real();
         let existing = DataFolder::exists(path).then(|| open(&world, path, storage)).transpose()?;
-        if let Some(foreign) =
-            files::ALL.iter().map(|name| path.join(name)).find(|file| existing.is_none() && file.exists())
-        {
-            return Err(StartError::ForeignFile(foreign));
-        }
         let last_port = existing.as_ref().and_then(|(folder, _)| folder.read(files::PORT).ok()??.trim().parse().ok());
-        let listener = listen(port, last_port).await?;
+        let (listener, port) = listen(Ipv4Addr::LOCALHOST.into(), port, last_port).await?;
         Cluster::rehearse(existing.as_ref().map(|(_, store)| store), settings).await?;
 
         let (folder, store) = existing.map_or_else(|| open(&world, path, storage), Ok)?;
@@ -70,29 +72,41 @@ impl LiveCluster {
             coracle_server::signer::start(&Context::new(cluster.api(), "kube-controller-manager"), &pki)?;
         }
 
-        let port = listener.local_addr().map_err(|cause| StartError::Listen { port: 0, cause })?.port();
+        let url = format!("https://127.0.0.1:{port}");
         folder.write(files::PORT, &format!("{port}\n"))?;
-        folder.write(files::KUBECONFIG, &kubeconfig::for_admin(context, port, &pki))?;
-        tokio::select! {
-            biased;
-            () = world.settle() => {}
-            () = world.sleep(LONGEST_SETTLING) => {}
-        }
+        folder.write(files::KUBECONFIG, &kubeconfig::for_admin(context, &url, &pki))?;
+        settle(&world).await;
         let lack = cluster.local.as_ref().and_then(|supply| supply.peek()?.as_ref().err().cloned());
         if let Some(lack) = lack.clone().filter(|_| local::are_asked_for(settings)) {
-            Self { cluster, port, folder }.stop().await;
+            Self { cluster, url, folder }.stop().await;
             return Err(StartError::LocalNodes(lack));
         }
         cluster.warnings.extend(lack.map(String::from));
         world.spawn(serve_pods(server.listen(listener, &pki)?, from_pods));
-        Ok(Self { cluster, port, folder })
+        Ok(Self { cluster, url, folder })
     }
 
     /// The containers of local nodes go on running. The folder is still locked, for a caller who would [`local::sweep`].
     pub async fn stop(self) -> DataFolder {
         self.cluster.world().stop().await;
+        if let Some(etcd) = self.cluster.api().etcd() {
+            etcd.resign().await;
+        }
         let _ = std::fs::remove_file(self.folder.path().join(files::PID));
         self.folder
+    }
+}
+
+fn refuse_foreign_files(path: &Path) -> Result<(), StartError> {
+    let foreign = files::ALL.iter().map(|name| path.join(name)).find(|file| file.exists());
+    foreign.filter(|_| !DataFolder::exists(path)).map_or(Ok(()), |file| Err(StartError::ForeignFile(file)))
+}
+
+async fn settle(world: &World) {
+    tokio::select! {
+        biased;
+        () = world.settle() => {}
+        () = world.sleep(LONGEST_SETTLING) => {}
     }
 }
 
@@ -115,9 +129,12 @@ fn open(world: &World, path: &Path, storage: Storage) -> Result<(DataFolder, Sto
     Ok((folder, store))
 }
 
-async fn listen(required: Option<u16>, preferred: Option<u16>) -> Result<TcpListener, StartError> {
+/// Returns the port too.
+async fn listen(ip: IpAddr, required: Option<u16>, preferred: Option<u16>) -> Result<(TcpListener, u16), StartError> {
     let bind = async |port| {
-        TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|cause| StartError::Listen { port, cause })
+        let address = SocketAddr::new(ip, port);
+        let bound = TcpListener::bind(address).await.and_then(|it| it.local_addr().map(|own| (it, own.port())));
+        bound.map_err(|cause| StartError::Listen { address, cause })
     };
     match bind(required.or(preferred).unwrap_or(0)).await {
         Err(_) if required.is_none() => bind(0).await,

@@ -21,6 +21,14 @@ pub(crate) fn none_in_virtual_time() -> LocalSupply {
     none(unable("they run real processes, and this cluster runs in virtual time"))
 }
 
+pub(crate) fn lack_on_etcd() -> Text {
+    unable("they belong to one machine, and with --store etcd a server on another may take the lead")
+}
+
+pub(crate) fn none_on_etcd() -> Supplier {
+    Box::new(|_| none(lack_on_etcd()))
+}
+
 fn none(lack: Text) -> LocalSupply {
     future::err(lack).boxed().shared()
 }

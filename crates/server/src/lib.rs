@@ -23,6 +23,7 @@ mod reply;
 mod resource_metrics;
 mod resources;
 mod route;
+mod siblings;
 pub mod signer;
 pub mod spdy;
 mod streams;
@@ -32,6 +33,7 @@ mod testbed;
 mod tokens;
 mod watch;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -57,6 +59,7 @@ pub struct Server {
     documents: Documents,
     images: Option<Arc<dyn images::Store>>,
     metrics: Metrics,
+    siblings: Option<siblings::Siblings>,
     /// Spreads proxied requests over a Service's pods.
     turns: AtomicUsize,
 }
@@ -70,12 +73,20 @@ impl Server {
             documents: Documents::default(),
             images: None,
             metrics: Metrics::default(),
+            siblings: None,
             turns: AtomicUsize::default(),
         }
     }
 
     /// `peer` is the user of the connection's client certificate.
     async fn handle(&self, peer: Option<Arc<User>>, request: http::Request<Incoming>) -> Response {
+        let (peer, request) = match &self.siblings {
+            None => (peer, request),
+            Some(siblings) => match Box::pin(self.consult(siblings, peer, request)).await {
+                ControlFlow::Continue(ours) => ours,
+                ControlFlow::Break(response) => return response,
+            },
+        };
         let (head, mut body) = request.into_parts();
         let route = Route::parse(head.uri.path());
         if let Route::Resource(path) = &route

@@ -7,9 +7,9 @@ use rcgen::{
     KeyUsagePurpose,
 };
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use serde::{Deserialize, Serialize};
 
 pub(crate) const PROXY_NAME: &str = "front-proxy-client";
@@ -30,6 +30,8 @@ pub enum PkiError {
     Key(#[from] rcgen::Error),
     #[error("cannot read a certificate or key: {0}")]
     Pem(#[from] rustls::pki_types::pem::Error),
+    #[error("{0:?} is neither a host name nor an IP address")]
+    Name(String),
     #[error("cannot set up TLS: {0}")]
     Tls(#[from] rustls::Error),
     #[error("cannot verify clients: {0}")]
@@ -77,6 +79,28 @@ impl Pki {
             )?,
             token_key: new_key()?.serialize_pem(),
         })
+    }
+
+    /// The same keys, with a server's certificate that also has these names and addresses.
+    pub fn serving_as(self, names: &[String]) -> Result<Self, PkiError> {
+        if let Some(name) = names.iter().find(|name| ServerName::try_from(name.as_str()).is_err()) {
+            return Err(PkiError::Name(name.clone()));
+        }
+        let issuer = Issuer::from_ca_cert_pem(&self.authority.certificate, KeyPair::from_pem(&self.authority.key)?)?;
+        let server =
+            named("kube-apiserver", CertificateParams::new([&SERVER_NAMES.map(String::from), names].concat())?);
+        Ok(Self { server: issue(&issuer, server, ExtendedKeyUsagePurpose::ServerAuth)?, ..self })
+    }
+
+    /// For calls to another server of this cluster.
+    pub(crate) fn admin_tls(&self) -> Result<ClientConfig, PkiError> {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(self.authority.certificate.as_bytes())?)?;
+        let builder = ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
+        Ok(builder.with_root_certificates(roots).with_client_auth_cert(
+            vec![CertificateDer::from_pem_slice(self.admin.certificate.as_bytes())?],
+            PrivateKeyDer::from_pem_slice(self.admin.key.as_bytes())?,
+        )?)
     }
 
     /// A client may come without a certificate, but one that it shows must be this cluster's.

@@ -1,6 +1,6 @@
 //! The `proxy` subresources: passes a request on to a pod, and its response back.
 
-mod headers;
+pub mod headers;
 mod node;
 mod target;
 
@@ -164,7 +164,7 @@ async fn connect(world: &World, target: &Target, is_tls: bool) -> Result<SendReq
     handshake(world, socket.await.map_err(unreachable)?).await
 }
 
-async fn handshake(
+pub async fn handshake(
     world: &World,
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
 ) -> Result<SendRequest<Incoming>> {
@@ -174,7 +174,7 @@ async fn handshake(
     Ok(sender)
 }
 
-async fn exchange(
+pub async fn exchange(
     world: &World,
     mut sender: SendRequest<Incoming>,
     request: http::Request<Incoming>,

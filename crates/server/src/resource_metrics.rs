@@ -21,13 +21,13 @@ const SERVICE_NAME: &str = "v1beta1.metrics.k8s.io";
 
 /// Whether requests for an APIService are answered here after all, because its server runs no process.
 pub fn stands_in(api: &Api, service: &str, server: &ClientConfig) -> bool {
-    service == SERVICE_NAME && api.nodes().is_some() && matches!(api.locate(server), Err(CallError::Simulated(_)))
+    service == SERVICE_NAME && api.has_nodes() && matches!(api.locate(server), Err(CallError::Simulated(_)))
 }
 
 /// Once for each start: `helm uninstall --wait` would never end if the APIService came back when it is deleted.
 pub fn register(context: &Context) {
     let (once, client) = (Queue::default(), context.client.clone());
-    if client.api().nodes().is_some() {
+    if client.api().has_nodes() {
         once.add(());
     }
     context.run("metrics-registration", once, move |()| {
@@ -56,8 +56,8 @@ pub fn is_own(kind: &Kind) -> bool {
 }
 
 impl Server {
-    fn serves_metrics(&self) -> bool {
-        self.api.nodes().is_some() && self.aggregator.remote(GROUP, VERSION).is_none()
+    pub(crate) fn serves_metrics(&self) -> bool {
+        self.api.has_nodes() && self.aggregator.remote(GROUP, VERSION).is_none()
     }
 
     pub(crate) fn metrics_kind(&self, path: &ResourcePath) -> Option<Arc<Kind>> {
@@ -93,7 +93,7 @@ impl Server {
 
     /// The APIService of [`manifests`], if `key` names it and it has no server yet.
     fn placeholder(&self, key: &Key) -> Option<Arc<Object>> {
-        let is_named = key.resource == Resource::API_SERVICES && key.name == SERVICE_NAME && self.api.nodes().is_some();
+        let is_named = key.resource == Resource::API_SERVICES && key.name == SERVICE_NAME && self.api.has_nodes();
         let service = is_named.then(|| self.api.cache().object(key))?;
         service.filter(|service| service.to_value()["spec"]["service"].is_null())
     }

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use coracle_model::time::Timestamp;
 use coracle_model::world::{Chance, yield_now};
 use coracle_model::{Key, Object, World};
 use rustc_hash::FxHashMap;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::sqlite::Journal;
+use crate::state::State;
 use crate::{Change, Shared, Write, WriteError};
 
 const MAX_BATCH: usize = 2048;
@@ -82,19 +84,9 @@ impl Committer {
             let _on_disk_thread = self.world.hold();
             journal.append(batch.clone()).await?;
         }
-        self.publish(&batch);
+        self.shared.publish(&batch, self.world.now(), |_| {});
         self.dawdle().await;
         Ok(())
-    }
-
-    fn publish(&self, batch: &[Change]) {
-        let mut followers = self.shared.followers.lock();
-        self.shared.state.write().apply(batch, self.world.now());
-        followers.iter_mut().for_each(|follower| follower(batch));
-
-        let state = self.shared.state.read();
-        let resources: BTreeSet<_> = batch.iter().map(|change| change.object.key.resource).collect();
-        resources.into_iter().filter_map(|resource| state.history(resource)).for_each(|it| it.grown.notify_waiters());
     }
 
     /// In a simulation, lets other tasks overtake, as a disk or a network would. Instant writes would hide races.
@@ -104,5 +96,21 @@ impl Committer {
                 yield_now().await;
             }
         }
+    }
+}
+
+impl Shared {
+    /// Applies `batch`, and `finish` under the same lock, and then tells followers and watchers.
+    pub fn publish(&self, batch: &[Change], now: Timestamp, finish: impl FnOnce(&mut State)) {
+        let mut followers = self.followers.lock();
+        let mut state = self.state.write();
+        state.apply(batch, now);
+        finish(&mut state);
+        drop(state);
+        followers.iter_mut().for_each(|follower| follower(batch));
+
+        let state = self.state.read();
+        let resources: BTreeSet<_> = batch.iter().map(|change| change.object.key.resource).collect();
+        resources.into_iter().filter_map(|resource| state.history(resource)).for_each(|it| it.grown.notify_waiters());
     }
 }

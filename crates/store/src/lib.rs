@@ -1,10 +1,11 @@
-//! Revisions, compare-and-swap, watches and compaction, in memory or on SQLite.
+//! Revisions, compare-and-swap, watches and compaction, in memory, on SQLite or on etcd.
 //!
 //! Every current object is held in memory; SQLite is read only at start. One task commits: it takes all the writes
 //! that wait, checks them in order, makes them durable together, and only then tells anyone.
 
 mod change;
 mod commit;
+mod etcd;
 mod folder;
 mod history;
 mod objects;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 pub use change::{Change, Write};
 use commit::{Committer, Pending};
 use coracle_model::{Key, Object, Resource, Revision, World};
+pub use etcd::{Etcd, EtcdError, EtcdSettings};
 pub use folder::{DataFolder, FolderError};
 pub use objects::{Objects, Scope};
 use parking_lot::{Mutex, RwLock};
@@ -38,6 +40,8 @@ pub enum WriteError {
     Disk(String),
     #[error("the store has stopped")]
     Stopped,
+    #[error("the write may or may not have been saved: {0}")]
+    Unknown(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,6 +73,7 @@ struct Shared {
 pub struct Store {
     shared: Arc<Shared>,
     writes: mpsc::UnboundedSender<Pending>,
+    etcd: Option<Arc<Etcd>>,
 }
 
 impl Store {
@@ -92,7 +97,7 @@ impl Store {
         let shared = Arc::new(Shared { state: RwLock::new(state), followers: Mutex::default() });
         let (writes, inbox) = mpsc::unbounded_channel();
         world.spawn(Committer::new(world.clone(), shared.clone(), journal).run(inbox));
-        Self { shared, writes }
+        Self { shared, writes, etcd: None }
     }
 
     /// Returns the object at its new revision, once that is durable and every follower has seen it.

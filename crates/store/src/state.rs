@@ -46,6 +46,17 @@ impl State {
         self.histories.values_mut().for_each(|history| history.compact(now));
     }
 
+    /// For a state that has missed changes: no watch or list can go on from before `revision`.
+    pub fn leap_to(&mut self, revision: Revision) {
+        (self.revision, self.opened_at) = (revision, revision);
+        for history in self.histories.values_mut() {
+            let grown = history.grown.clone();
+            *history = History::starting_after(revision);
+            history.grown = grown;
+            history.grown.notify_waiters();
+        }
+    }
+
     pub fn list(
         &self,
         scope: &Scope,

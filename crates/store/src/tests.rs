@@ -5,21 +5,21 @@ use serde_json::json;
 
 use super::*;
 
-const MAPS: Resource = Resource::CONFIG_MAPS;
+pub const MAPS: Resource = Resource::CONFIG_MAPS;
 
-fn map(namespace: &str, name: &str, text: &str) -> Object {
+pub fn map(namespace: &str, name: &str, text: &str) -> Object {
     Object::new(MAPS, &json!({"metadata": {"namespace": namespace, "name": name}, "data": {"text": text}})).unwrap()
 }
 
-async fn create(store: &Store, name: &str) -> Arc<Object> {
+pub async fn create(store: &Store, name: &str) -> Arc<Object> {
     store.write(Write::Create(map("a", name, "first"))).await.unwrap()
 }
 
-async fn update(store: &Store, old: &Object, text: &str) -> Result<Arc<Object>, WriteError> {
+pub async fn update(store: &Store, old: &Object, text: &str) -> Result<Arc<Object>, WriteError> {
     store.write(Write::Update { object: map("a", old.name(), text), expected: old.revision }).await
 }
 
-async fn delete(store: &Store, old: &Object) -> Arc<Object> {
+pub async fn delete(store: &Store, old: &Object) -> Arc<Object> {
     store.write(Write::Delete { last: old.clone(), expected: old.revision }).await.unwrap()
 }
 
@@ -103,6 +103,13 @@ macro_rules! on_every_store {
             async fn on_sqlite() {
                 let (world, dir) = (World::simulated(1), tempfile::tempdir().unwrap());
                 $case(world.clone(), Store::on_sqlite(&world, &dir.path().join("db")).unwrap()).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs etcd"]
+            async fn on_etcd() {
+                let (world, member) = (World::simulated(1), etcd::tests::Member::start().await);
+                $case(world.clone(), member.open(&world).await).await;
             }
         }
     )*};

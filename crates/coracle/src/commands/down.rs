@@ -38,15 +38,22 @@ pub fn run(Args { location, delete }: &Args) -> Result<ExitCode> {
         // The lock keeps a new server from adopting what is being removed.
         local::sweep(DataFolder::open(&folder)?.path()).context("cannot stop the local nodes")?;
     }
+    let etcd_flags = std::fs::read_to_string(folder.join(files::ETCD)).ok();
     if *delete {
         files::remove(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;
         if location.name().is_some() {
             user_kubeconfig::edit(|config| kubeconfig::remove(config, &location.context()))?;
         }
-        writeln!(io::stdout(), "The cluster {location} is deleted.")?;
-    } else {
-        writeln!(io::stdout(), "The cluster {location} is stopped. `coracle up{}` resumes it.", location.flag())?;
     }
+    let report = match (etcd_flags.as_deref().map(str::trim), delete) {
+        (None, true) => format!("The cluster {location} is deleted."),
+        (None, false) => format!("The cluster {location} is stopped. `coracle up{}` resumes it.", location.flag()),
+        (Some(flags), _) => format!(
+            "The server {location} is {}. Its cluster's objects and keys stay in etcd ({flags}).",
+            if *delete { "deleted" } else { "stopped" }
+        ),
+    };
+    writeln!(io::stdout(), "{report}")?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use coracle_cluster::files::{self, DataFolder};
+use coracle_model::yaml;
 use tabwriter::TabWriter;
 
 use crate::location::named_clusters;
@@ -23,9 +24,11 @@ pub fn run() -> Result<ExitCode> {
     let mut table = TabWriter::new(io::stdout()).padding(3);
     writeln!(table, "NAME\tSTATUS\tSERVER\tFOLDER")?;
     for folder in folders {
-        let (status, server) = match std::fs::read_to_string(folder.join(files::PORT)) {
-            Ok(port) if DataFolder::is_locked(&folder) => ("running", format!("https://127.0.0.1:{}", port.trim())),
-            _ => ("stopped", "-".to_owned()),
+        let kubeconfig = std::fs::read(folder.join(files::KUBECONFIG)).ok().and_then(|text| yaml::parse(&text).ok());
+        let (status, server) = match kubeconfig.as_ref().and_then(|it| it["clusters"][0]["cluster"]["server"].as_str())
+        {
+            Some(server) if DataFolder::is_locked(&folder) => ("running", server),
+            _ => ("stopped", "-"),
         };
         let name = folder.file_name().unwrap_or_default().display();
         writeln!(table, "{name}\t{status}\t{server}\t{}", folder.display())?;

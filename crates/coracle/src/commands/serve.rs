@@ -1,11 +1,13 @@
 //! `coracle serve`: runs a cluster until it is told to stop.
 
+mod etcd;
+
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use coracle_cluster::files::{self, DataFolder};
 use coracle_cluster::{LiveCluster, Manifest, Settings, Storage, kubeconfig, local};
@@ -40,12 +42,14 @@ pub struct Args {
     /// Parts to leave out; without both it is a bare API server
     #[arg(long, value_enum, value_delimiter = ',', value_name = "PARTS")]
     disable: Vec<Part>,
-    /// The port on 127.0.0.1 [default: the one that the cluster had, or a free one]
+    /// The port to listen on [default: the one that the cluster had, or a free one]
     #[arg(long)]
     port: Option<u16>,
     /// Leave the terminal once ready. It is how `up` runs this command.
     #[arg(long, hide = true)]
     detach: bool,
+    #[command(flatten)]
+    etcd: etcd::Flags,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -60,7 +64,6 @@ enum Provider {
 enum Store {
     Sqlite,
     Memory,
-    #[value(hide = true)]
     Etcd,
 }
 
@@ -71,7 +74,7 @@ enum Part {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    ensure!(args.store != Store::Etcd, "--store etcd is not supported yet: use sqlite or memory");
+    ensure!(args.store == Store::Etcd || args.etcd.membership().is_none(), "--etcd-servers needs --store etcd");
     let manifests = args.files.iter().map(|path| Manifest::read(path)).collect::<Result<Vec<_>, _>>()?;
     let settings = Settings {
         scheduler: !args.disable.contains(&Part::Scheduler),
@@ -97,7 +100,16 @@ async fn serve(args: &Args, settings: Settings) -> Result<(DataFolder, bool)> {
     let storage = if args.store == Store::Memory { Storage::Memory } else { Storage::Sqlite };
     // From here on there may be something to undo.
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let live = LiveCluster::start(&folder, storage, args.port, &args.location.context(), &settings).await?;
+    let context = args.location.context();
+    let live = match args.etcd.membership() {
+        None => LiveCluster::start(&folder, storage, args.port, &context, &settings).await?,
+        // It may wait for etcd for any time, and has no containers to stop.
+        Some(membership) => tokio::select! {
+            biased;
+            _ = interrupt.recv() => bail!("interrupted"),
+            live = LiveCluster::join(&folder, &membership, args.port, &context, &settings) => live?,
+        },
+    };
     drop(settings);
     if interrupt.recv().now_or_never().is_some() {
         return Ok((live.stop().await, true));
@@ -111,10 +123,11 @@ async fn serve(args: &Args, settings: Settings) -> Result<(DataFolder, bool)> {
     }
     let was_interrupted = tokio::select! {
         biased;
-        _ = interrupt.recv() => true,
-        _ = terminate.recv() => false,
+        _ = interrupt.recv() => Ok(true),
+        _ = terminate.recv() => Ok(false),
+        failure = live.failure() => Err(failure),
     };
-    Ok((live.stop().await, was_interrupted))
+    Ok((live.stop().await, was_interrupted?))
 }
 
 fn welcome(args: &Args, live: &LiveCluster, own_kubeconfig: &Path) -> String {
@@ -129,18 +142,21 @@ fn welcome(args: &Args, live: &LiveCluster, own_kubeconfig: &Path) -> String {
         None => (own_kubeconfig.display().to_string(), format!("  export KUBECONFIG={}\n", for_shell(own_kubeconfig))),
     };
     let nodes = describe_nodes(live);
+    let leads = live.cluster.api().etcd().is_some_and(|etcd| etcd.leads());
+    let leader = live.leader().map(|url| format!("  leader:     {}\n", if leads { "this server" } else { &url }));
+    let leader = leader.unwrap_or_default();
     let stop = if args.detach { format!("  coracle down{}\n", location.flag()) } else { String::new() };
     format!(
-        "The cluster {location} is ready at https://127.0.0.1:{}
+        "The cluster {location} is ready at {}
   kubeconfig: {kubeconfig}
   nodes:      {nodes}
-
+{leader}
 Try:
 {export}  kubectl create deployment web --image nginx --replicas 3
   kubectl get nodes,pods -o wide
   coracle validate cluster
 {stop}",
-        live.port
+        live.url
     )
 }
 

@@ -71,9 +71,10 @@ async fn check(context: Context, aggregator: Arc<Aggregator>, key: Key) -> Resul
     aggregator.discovered.lock().insert(key.name, outcome);
     let condition = json!({"type": "Available", "status": if available { "True" } else { "False" }, "reason": reason, "message": message});
     let now = context.world.now();
-    context
-        .client
-        .edit_status(&service.object, |service| conditions::set(service.at("status"), condition.clone(), now))
-        .await?;
+    // Servers that disagreed would answer each other's writes for ever.
+    if context.client.api().etcd().is_none_or(|etcd| etcd.leads()) {
+        let record = |service: &mut serde_json::Value| conditions::set(service.at("status"), condition.clone(), now);
+        context.client.edit_status(&service.object, record).await?;
+    }
     Ok(Next::At(time::after(now, if available { RECHECK_HEALTHY } else { RECHECK_FAILING })))
 }
