@@ -17,10 +17,11 @@ mod withdrawal;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fs, io};
 
 use coracle_api::ApiError;
-use coracle_model::Text;
+use coracle_model::{Object, Text};
 use coracle_node::runtime::StorageTimes;
 use coracle_reconcile::{Context, Recorder};
 pub use lookout::Lookout;
@@ -34,6 +35,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::pod_files::references::ReferenceError;
 use crate::volumes;
+
+const SLOW: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -177,6 +180,27 @@ impl Csi {
 
     fn turn_of(&self, id: &VolumeId) -> Option<Turn> {
         self.held.lock().get(id).map(|volume| volume.turn.clone())
+    }
+
+    /// A kubelet is silent until the call times out.
+    async fn telling_of_delay<T>(
+        &self,
+        pod: Option<&Arc<Object>>,
+        id: &VolumeId,
+        verb: &str,
+        work: impl Future<Output = T>,
+    ) -> T {
+        let complaint = async {
+            self.context.world.sleep(SLOW).await;
+            let message = format!("CSI driver {} has taken over {SLOW:?} to {verb} volume {:?}", id.driver, id.handle);
+            pod.inspect(|pod| self.events.warning(pod, "SlowDriver", message));
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            outcome = work => outcome,
+            never = complaint => never,
+        }
     }
 
     /// `operation` is its name in the metric.

@@ -8,8 +8,8 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 
 pub use removal::{remove_tree, unmount_under};
-use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
-use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
+use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, StatxAttributes, StatxFlags, statvfs, statx};
+use rustix::mount::{MountFlags, MountPropagationFlags, mount_bind, mount_change};
 
 /// Names the very file that is open, whatever has become of its path.
 pub(crate) fn path_of(file: impl AsFd) -> String {
@@ -36,4 +36,16 @@ pub(crate) fn enclose(folder: &Path) -> io::Result<()> {
 pub(crate) fn share(folder: &Path) -> io::Result<()> {
     enclose(folder)?;
     Ok(mount_change(folder, MountPropagationFlags::SHARED)?)
+}
+
+/// What the mount of `path` forbids, with the name of each flag. A bind mount that is remounted keeps none by itself.
+pub(crate) fn restrictions(path: &Path) -> io::Result<Vec<(&'static str, MountFlags)>> {
+    let present = statvfs(path)?.f_flag;
+    let all = [
+        (StatVfsMountFlags::RDONLY, "ro", MountFlags::RDONLY),
+        (StatVfsMountFlags::NODEV, "nodev", MountFlags::NODEV),
+        (StatVfsMountFlags::NOEXEC, "noexec", MountFlags::NOEXEC),
+        (StatVfsMountFlags::NOSUID, "nosuid", MountFlags::NOSUID),
+    ];
+    Ok(all.into_iter().filter(|(flag, ..)| present.contains(*flag)).map(|(_, name, flag)| (name, flag)).collect())
 }

@@ -29,7 +29,7 @@ use crate::engine::Device;
 use crate::environment::Environment;
 use crate::mounts::remove_tree;
 pub use crate::volumes::{Access, Mount, MountFailure};
-use crate::volumes::{Layout, Occasion, Volumes};
+use crate::volumes::{Layout, Occasion, SUB_PATHS, Volumes};
 
 const CLUSTER_DOMAIN: &str = "cluster.local";
 
@@ -129,7 +129,7 @@ impl PodFiles {
         Self { settings: Arc::new(settings), cache: context.cache.clone(), layout, volumes }
     }
 
-    /// What the node has for `/var/lib/kubelet`. It becomes a mount, which [`remove_tree`] undoes.
+    /// What the node has for `/var/lib/kubelet`. It becomes a mount, which [`Self::remove_node`] undoes.
     pub fn node_folder(&self, node: &str) -> PathBuf {
         self.layout.node(node)
     }
@@ -223,6 +223,16 @@ impl PodFiles {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
             entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
         }
+    }
+
+    /// They would keep a file system mounted that its driver has given up.
+    pub fn unmount_sub_paths(&self, node: &str, uid: &str) -> io::Result<()> {
+        remove_tree(&self.layout.pod(node, uid)?.join(SUB_PATHS))
+    }
+
+    /// Removes what coracle has made for a node. What drivers and users have put in its folder may be data, and stays.
+    pub fn remove_node(&self, node: &str) -> io::Result<()> {
+        self.layout.remove_node(node)
     }
 
     /// For a pod whose containers have gone. It blocks for as long as its files take to delete.

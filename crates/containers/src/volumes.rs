@@ -24,7 +24,7 @@ use coracle_reconcile::{Context, Next, Queue, Recorder};
 pub use failure::{MountFailure, VolumeError};
 pub(crate) use host_path::{KUBELET_FOLDER, on_machine};
 use kind::Kind;
-pub(crate) use layout::{Layout, file_name};
+pub(crate) use layout::{Layout, SUB_PATHS, file_name};
 pub use mounts::{Access, Mount};
 use parking_lot::{Mutex, MutexGuard};
 use persistent::Errand;
@@ -173,7 +173,10 @@ impl Volumes {
         let made = match Kind::of(volume)? {
             Kind::Claimed => errand.bring_claimed().await?,
             Kind::Inline(source) => errand.bring_inline(source).await?,
-            Kind::HostPath(source) => plain(host_path::prepare(source, &self.layout.node(&pod.spec.node_name))?),
+            Kind::HostPath(source) => {
+                let (source, node) = (source.clone(), self.layout.node(&pod.spec.node_name));
+                plain(crate::blocking(move || host_path::prepare(&source, &node)).await?)
+            }
             Kind::EmptyDir(source) => {
                 let (_open, path) = (tenant.open_state()?, layout::volume(&tenant.folder, "empty-dir", &volume.name)?);
                 scratch::prepare(&path, scratch::Medium::of(&self.context.cache, pod, source)?, pod)?;

@@ -121,7 +121,7 @@ async fn containers_outlive_the_server(sandbox: &Sandbox, kubectl: &Kubectl) -> 
 async fn standard_disks_keep_their_files(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
     let lab = Lab::open(sandbox, kubectl, "--nodes 2").await?;
     disks::each_operation_on_a_disk_is_counted(&lab).await?;
-    disks::a_retained_disk_keeps_its_folder(&lab).await?;
+    disks::a_retained_disk_keeps_its_folder_and_its_mount_options(&lab).await?;
     disks::a_stateful_set_keeps_its_files_until_its_claim_goes(&lab).await?;
     lab.close().await
 }
@@ -149,6 +149,7 @@ async fn a_csi_driver_runs_in_pods(sandbox: &Sandbox, kubectl: &Kubectl) -> Resu
         csi::a_block_volume_is_a_device,
         csi::a_failed_mount_is_explained_and_does_not_keep_its_pod,
     ];
+    csi::the_driver_of_a_call_that_hangs_is_named(&lab).await?;
     csi::mounts_outlast_the_server_and_are_made_again_after_down(&lab).await?;
     csi::a_pod_waits_for_a_driver_that_has_left(&lab).await?;
     lab.close().await
@@ -170,6 +171,7 @@ async fn under_runtime(name: &str, sandbox: &Sandbox, kubectl: &Kubectl) -> Resu
         containers::a_memory_hog_is_oom_killed,
         settings::the_security_context_binds,
         bad_input::a_missing_program_is_a_start_error,
+        disks::a_retained_disk_keeps_its_folder_and_its_mount_options,
     ];
     lab.close().await
 }

@@ -1,6 +1,7 @@
 //! Has a driver stage a volume on the node, and publish it for a pod.
 
-use std::fs;
+use std::path::Path;
+use std::{fs, io};
 
 use super::messages::{Capabilities, Nothing, Publish, Stage};
 use super::records::Record;
@@ -32,6 +33,12 @@ fn steps(order: &Order) -> Steps {
     if order.is_block() { OF_DEVICE } else { OF_FILE_SYSTEM }
 }
 
+/// It does not look at one that is there, as what is mounted on that may hang, or be broken and the driver's to mend.
+fn create_mount_point(path: &Path) -> io::Result<()> {
+    path.parent().map(fs::create_dir_all).transpose()?;
+    fs::create_dir(path).or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
+}
+
 pub(super) fn during(step: &'static str) -> impl Fn(Error) -> Setback {
     move |cause| Setback { step, cause }
 }
@@ -39,7 +46,8 @@ pub(super) fn during(step: &'static str) -> impl Fn(Error) -> Setback {
 impl Csi {
     /// Once this has been called, [`Self::withdraw`] must be.
     pub async fn publish(&self, order: &Order) -> Result<Published, Setback> {
-        let outcome = self.closing.run_until_cancelled(self.timed("volume_mount", &order.id, self.set_up(order))).await;
+        let work = self.telling_of_delay(Some(&order.pod), &order.id, "mount", self.set_up(order));
+        let outcome = self.closing.run_until_cancelled(self.timed("volume_mount", &order.id, work)).await;
         outcome.unwrap_or_else(|| Err(during(steps(order).publish)(Error::Leaving)))
     }
 
@@ -102,7 +110,7 @@ impl Csi {
             volume_context: order.source.volume_attributes.clone(),
             staging_path,
         };
-        fs::create_dir_all(self.on_machine(&record.path))?;
+        create_mount_point(&self.on_machine(&record.path))?;
         self.on_record(&record, &order.id.staging_record(), driver.stage(request)).await?;
         done.is_staged = true;
         Ok(())

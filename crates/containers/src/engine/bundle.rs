@@ -16,6 +16,7 @@ use super::error::{Result, Step};
 use super::process::Process;
 use super::security::Confinement;
 use super::{ContainerSpec, Device, Mount, PidMode, Propagation, Refusal, Sandbox, capabilities};
+use crate::mounts::restrictions;
 use crate::shim::protocol::Plan;
 use crate::shim::root;
 
@@ -152,14 +153,17 @@ fn mounts(volumes: &[Mount], cgroup: &Cgroup, privileged: bool) -> Vec<Value> {
         let access = match volume {
             Mount { recursive_read_only: true, .. } => "ro rro",
             Mount { read_only: true, .. } => "ro",
-            _ => "rw",
+            _ => "",
         };
+        // A source that cannot be looked at fails when it is mounted.
+        let kept =
+            String::from_iter(restrictions(&volume.source).into_iter().flatten().map(|(name, _)| format!(" {name}")));
         let propagation = match volume.propagation {
             Propagation::None => "rprivate",
             Propagation::HostToContainer => "rslave",
             Propagation::Bidirectional => "rshared",
         };
-        mount(&volume.target, "bind", &root::staged(index), &format!("rbind {access} {propagation}"))
+        mount(&volume.target, "bind", &root::staged(index), &format!("rbind {access}{kept} {propagation}"))
     }));
     mounts
 }

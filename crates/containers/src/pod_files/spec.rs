@@ -252,7 +252,7 @@ pub struct EmptyDir {
     pub size_limit: Quantity,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct HostPath {
     pub path: String,

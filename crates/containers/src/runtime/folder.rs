@@ -12,6 +12,8 @@ use crate::disks::Disks;
 use crate::mounts::{enclose, remove_tree, unmount_under};
 use crate::{engine, network};
 
+const DISKS: &str = "disks";
+
 /// Its path is absolute. It does not exist until there is a local group.
 #[derive(Clone)]
 pub struct Folder(pub PathBuf);
@@ -41,7 +43,7 @@ impl Folder {
     }
 
     pub fn disks(&self, world: &World) -> Disks {
-        Disks { root: self.0.join("disks"), world: world.clone() }
+        Disks { root: self.0.join(DISKS), world: world.clone() }
     }
 
     /// Ends every container, and removes every mount, link, rule and cgroup. Pods' files and disks stay, as over a reboot.
@@ -53,7 +55,7 @@ impl Folder {
         }
         // One failure does not keep the rest from going.
         let containers = engine::sweep(&self.engine());
-        let mounts = self.parts().map(|part| unmount_under(&part));
+        let mounts = Vec::from_iter(self.parts().iter().chain([&self.0.join(DISKS)]).map(|part| unmount_under(part)));
         let network = network::sweep(&self.network());
         containers?;
         network?;

@@ -18,7 +18,6 @@ use super::node_logs::NodeLogs;
 use super::pod::Pod;
 use super::{Error, Parts, adoption, blocking};
 use crate::csi::{self, Csi};
-use crate::mounts::remove_tree;
 use crate::network::Namespace;
 
 pub struct Node {
@@ -121,6 +120,6 @@ pub async fn remove(parts: &Parts, name: &str, joined: Option<&Node>) -> Result<
         sandbox.remove().await?;
     }
     parts.network.remove_node(name).await?;
-    let folder = parts.folder.nodes().join(name);
-    Ok(blocking(move || remove_tree(&folder)).await?)
+    let (files, name) = (parts.files.clone(), name.to_owned());
+    Ok(blocking(move || files.remove_node(&name)).await?)
 }

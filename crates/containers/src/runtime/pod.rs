@@ -178,12 +178,16 @@ impl Pod {
 
     async fn remove_surroundings(&self) -> Result<(), Error> {
         let (site, uid) = (self.site.clone(), self.uid.clone());
+        // A driver may take any time, and the pod's host ports are free already.
+        let disconnected = site.parts.network.remove_pod(&site.name, &uid).await;
         if site.csi.serves(&uid) {
+            let (files, node, user) = (site.parts.files.clone(), site.name.clone(), uid.clone());
+            blocking(move || files.unmount_sub_paths(&node, &user)).await?;
             let pod = site.parts.cache.pods_on(&site.name).into_iter().find(|pod| pod.meta().uid == uid);
             site.csi.withdraw(&uid, pod.as_ref().map(|pod| &pod.object)).await;
             pod.inspect(|pod| site.pods.add(pod.key().clone()));
         }
-        site.parts.network.remove_pod(&site.name, &uid).await?;
-        Ok(blocking(move || site.parts.files.tear_down(&site.name, &uid)).await?)
+        blocking(move || site.parts.files.tear_down(&site.name, &uid)).await?;
+        Ok(disconnected?)
     }
 }

@@ -7,9 +7,10 @@ use std::process::{Command, Output};
 use std::{fs, io};
 
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use rustix::mount::{MountFlags, mount, mount_bind, mount_remount};
 
-use crate::mounts::{is_mount_point, remove_tree};
+use crate::mounts::{is_mount_point, remove_tree, restrictions};
 
 const DEFAULT_FILE_SYSTEM: &str = "ext4";
 /// What `blkid` exits with if it recognises nothing.
@@ -51,10 +52,17 @@ pub fn mount_at(target: &Path, source: &Path, settings: &Settings) -> io::Result
     let kind = fs::metadata(source)?.file_type();
     if kind.is_block_device() {
         let file_system = format_if_blank(source, settings)?;
-        Ok(mount(source, target, file_system.as_str(), flags, CString::new(others.join(","))?.as_c_str())?)
+        let data = CString::new(others.join(","))?;
+        let mount_with = |flags| mount(source, target, file_system.as_str(), flags, data.as_c_str());
+        match mount_with(flags) {
+            // The device is write-protected.
+            Err(Errno::ACCESS | Errno::ROFS) => Ok(mount_with(flags | MountFlags::RDONLY)?),
+            outcome => Ok(outcome?),
+        }
     } else if kind.is_dir() {
+        let all = restrictions(source)?.into_iter().fold(flags | MountFlags::BIND, |all, (_, flag)| all | flag);
         mount_bind(source, target)?;
-        let restricted = if flags.is_empty() { Ok(()) } else { mount_remount(target, flags | MountFlags::BIND, "") };
+        let restricted = if flags.is_empty() { Ok(()) } else { mount_remount(target, all, "") };
         restricted.or_else(|error| remove_tree(target).and(Err(error.into())))
     } else {
         Err(io::Error::other("only directory and block device are supported"))
@@ -104,5 +112,21 @@ fn succeeded(program: &str, output: Output) -> io::Result<Output> {
     match output.status.success() {
         true => Ok(output),
         false => Err(io::Error::other(format!("{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim()))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pod_files::tests::Ground;
+
+    #[test]
+    fn options_add_to_what_the_source_forbids() {
+        let ground = Ground::new();
+        let (source, target) = (ground.join("source"), ground.join("target"));
+        let with = |options: &str| Settings { options: vec![options.into()], ..Settings::default() };
+        mount_at(&source, &ground, &with("ro")).unwrap();
+        mount_at(&target, &source, &with("noatime,noexec,rw")).unwrap();
+        assert_eq!(Vec::from_iter(restrictions(&target).unwrap().into_iter().map(|it| it.0)), ["ro", "noexec"]);
     }
 }

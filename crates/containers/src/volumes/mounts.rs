@@ -3,8 +3,10 @@
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use coracle_model::Text;
+
 use super::kind::Kind;
-use super::{Made, Volumes, layout, sub_path};
+use super::{Volumes, layout, sub_path};
 use crate::engine::{Device, Propagation};
 use crate::environment::Environment;
 use crate::mounts::table;
@@ -52,40 +54,38 @@ impl Volumes {
         prepared: &mut Prepared,
     ) -> Result<(), ConfigError> {
         let tenant = self.tenant(&pod.object.meta.uid).ok_or_else(|| io::Error::other("the pod is not set up"))?;
-        // No update takes a file away between its opening and its binding.
-        let state = tenant.state.lock();
+        let made = |volume: &Text| {
+            let absent = || ConfigError::NoSuchVolume { volume: volume.clone(), container: container.name.clone() };
+            tenant.state.lock().made.get(volume).map(|made| (made.path.clone(), made.is_read_only)).ok_or_else(absent)
+        };
         let mut projections = Vec::new();
         for (index, wanted) in container.volume_mounts.iter().enumerate() {
             let (volume, container) = (wanted.name.clone(), container.name.clone());
             let kind = pod.volume(&volume).and_then(|volume| Kind::of(volume).ok());
-            let Some((kind, made)) = kind.zip(state.made.get(&volume)) else {
-                return Err(ConfigError::NoSuchVolume { volume, container });
-            };
-            let is_projection = matches!(kind, Kind::Projection(_));
-            let mut mount = Mount::new(made.path.clone(), &wanted.mount_path, access(wanted, made.is_read_only));
-            mount.propagation = propagation(wanted, &made.path)?;
+            let ((path, is_read_only), is_projection) = (made(&volume)?, matches!(kind, Some(Kind::Projection(_))));
+            let mut mount = Mount::new(path.clone(), &wanted.mount_path, access(wanted, is_read_only));
+            mount.propagation = propagation(wanted, &path)?;
             if let Some(part) = part(wanted, environment)? {
                 mount.source = layout::sub_path(&tenant.folder, &volume, &container, index)?;
-                let bound = sub_path::bind(&made.path, &part, &mount.source);
+                // No update takes a file away between its opening and its binding. Other volumes may hang.
+                let _unchanging = is_projection.then(|| tenant.state.lock());
+                let bound = sub_path::bind(&path, &part, &mount.source);
                 bound.map_err(|cause| ConfigError::SubPath { volume, container, cause })?;
             } else if is_projection {
                 projections.push(mount.clone());
             }
-            if matches!(kind, Kind::EmptyDir(source) if source.medium.is_empty() && !source.size_limit.is_zero()) {
+            if matches!(kind, Some(Kind::EmptyDir(source)) if source.medium.is_empty() && !source.size_limit.is_zero())
+            {
                 let message = format!("The sizeLimit of volume {:?} is not enforced, as it is on disk", wanted.name);
                 prepared.warnings.push(("SizeLimitNotEnforced", message));
             }
             prepared.mounts.push(mount);
         }
         for VolumeMount { name, mount_path, .. } in &container.volume_devices {
-            let absent = || ConfigError::NoSuchVolume { volume: name.clone(), container: container.name.clone() };
-            let Made { path, is_read_only, .. } = state.made.get(name).ok_or_else(absent)?;
-            prepared.devices.push(Device {
-                source: path.clone(),
-                target: mount_path.clone(),
-                read_only: *is_read_only,
-            });
+            let (source, read_only) = made(name)?;
+            prepared.devices.push(Device { source, target: mount_path.clone(), read_only });
         }
+        let _unchanging = tenant.state.lock();
         Ok(projections.iter().try_for_each(|outer| make_room(outer, &prepared.mounts))?)
     }
 }

@@ -83,14 +83,14 @@ impl Errand<'_> {
                 let terms = Terms { claim, access_mode, mount_options: settings.options, is_block };
                 return self.order(Order::new(&self.volumes.context.cache, self.pod, name, source, Some(terms))).await;
             }
-            (_, Some(source), _) if is_block => device(&existing(&source.path, &node)?)?,
+            (_, Some(source), _) if is_block => blocking(move || device(&existing(&source.path, &node)?)).await?,
             _ if is_block => return Err(VolumeError::NoDevice),
             (Some(source), ..) => self.mount("disk", name, self.disk(&source).await?, settings).await?,
             (_, Some(LocalSource { path, fs_type }), _) => {
                 let settings = local::Settings { file_system: fs_type, ..settings };
-                self.mount("local-volume", name, existing(&path, &node)?, settings).await?
+                self.mount("local-volume", name, blocking(move || existing(&path, &node)).await?, settings).await?
             }
-            (.., Some(source)) => host_path::prepare(&source, &node)?,
+            (.., Some(source)) => blocking(move || host_path::prepare(&source, &node)).await?,
             _ => {
                 let mut sources =
                     spec.others.into_iter().filter(|it| it.1.is_object() && !NO_SOURCES.contains(&&*it.0));

@@ -15,7 +15,7 @@ use coracle_model::views::Typed;
 use coracle_model::{Key, Object, conditions};
 use coracle_scheduler::Pod;
 use coracle_scheduler::storage::{CLAIMS, Claim, VOLUMES};
-pub use drivers::{lacks_driver, unregistered};
+pub use drivers::{lacks_driver, slow_driver, unregistered};
 pub use failure::VolumeFailure;
 pub use places::{free_volume_at, place_of, rival_node, volumes_of, zones_for};
 use serde_json::json;

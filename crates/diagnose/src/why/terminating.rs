@@ -9,7 +9,7 @@ use coracle_scheduler::storage::Volume;
 use serde_json::json;
 
 use super::action::Action;
-use super::claims::VolumeFailure;
+use super::claims::{self, VolumeFailure};
 use super::stage::Stage;
 use super::trial::Goal;
 use super::trouble::{Cause, Lead, Trouble};
@@ -53,6 +53,9 @@ fn lingering_pod(stage: &Stage, pod: &Object) -> Option<Lead> {
         return Some(Resource::NODES.key("", node).into());
     }
     let force = Action::command(stage.kubectl_on("delete", &pod.key, &["--force", "--grace-period=0"]));
+    if let Some(cause) = claims::slow_driver(stage, pod).filter(|_| pod.view::<PodState>().phase.is_finished()) {
+        return Some(cause.into());
+    }
     let cause =
         match (stage.event(pod, &["FailedKillPod", "FailedUnmount", "FailedPreStopHook"]), pod.meta.deletion_timestamp)
         {

@@ -168,6 +168,10 @@ pub async fn a_call_hangs(lab: &Lab<'_>) -> Result<()> {
     soon_called(lab, &lab.volume_of("hanging").await?, r#"stage {"word": "sesame"}"#).await
 }
 
+pub async fn the_driver_of_a_call_that_hangs_is_named(lab: &Lab<'_>) -> Result<()> {
+    lab.soon_explains("pod/hanging", &["SlowDriver", NAME]).await
+}
+
 pub async fn mounts_outlast_the_server_and_are_made_again_after_down(lab: &Lab<'_>) -> Result<()> {
     kill_server(lab).await?;
     lab.sandbox.up("").await?;
@@ -186,6 +190,7 @@ pub async fn a_pod_waits_for_a_driver_that_has_left(lab: &Lab<'_>) -> Result<()>
     lab.kubectl.soon_prints("get csinodes -o jsonpath={..drivers[*].name}", "disk.coracle.dev").await?;
     lab.kubectl.run("delete pod site --wait=false").await?;
     lab.soon_explains("pod/site", &["not found in the list of registered CSI drivers"]).await?;
+    ensure!(!fs::read_to_string("/proc/self/mounts")?.contains("volume-subpaths"), "a subPath outlasts its containers");
     lab.kubectl.run(&select("null")).await?;
     lab.wait("pod/site", "delete").await?;
     soon_called(lab, &lab.volume_of("site").await?, "unpublish unstage").await

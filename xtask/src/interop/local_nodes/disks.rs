@@ -78,7 +78,7 @@ pub async fn each_operation_on_a_disk_is_counted(lab: &Lab<'_>) -> Result<()> {
     Ok(())
 }
 
-pub async fn a_retained_disk_keeps_its_folder(lab: &Lab<'_>) -> Result<()> {
+pub async fn a_retained_disk_keeps_its_folder_and_its_mount_options(lab: &Lab<'_>) -> Result<()> {
     let class = "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: kept}, \
                  provisioner: disk.coracle.dev, reclaimPolicy: Retain, mountOptions: [noexec]}";
     lab.kubectl.apply(class).await?;

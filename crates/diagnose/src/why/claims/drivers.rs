@@ -1,4 +1,4 @@
-//! Why a CSI driver has not registered on a node.
+//! Why a CSI driver has not registered on a node, or does not answer.
 
 use coracle_model::json::Json;
 use coracle_model::views::{PodState, Typed};
@@ -23,6 +23,13 @@ pub fn lacks_driver(stage: &Stage, driver: &str, node: Option<&str>) -> bool {
 /// A driver is missing from `node` or, without one, from every node.
 pub fn unregistered(stage: &Stage, driver: &str, node: Option<&str>) -> Cause {
     stage.recall(&stage.memory.unregistered, (driver.into(), node.map(Text::from)), || absence(stage, driver, node))
+}
+
+/// Only local nodes tell of a call that is still under way.
+pub fn slow_driver(stage: &Stage, pod: &Object) -> Option<Cause> {
+    let (said, node) = (&stage.event(pod, &["SlowDriver"])?.message, &pod.view::<PodState>().node_name);
+    let message = format!("pod {} waits on node {node}, where {}", pod.name(), prose::quoted(said));
+    Some(Cause::new(&pod.key, "SlowDriver", message).at("spec.volumes"))
 }
 
 fn absence(stage: &Stage, driver: &str, node: Option<&str>) -> Cause {

@@ -39,7 +39,7 @@ impl Patient<'_> {
         let absent = inline.filter(|driver| claims::lacks_driver(stage, driver, Some(self.node())));
         leads.extend(absent.map(|driver| claims::unregistered(stage, driver, Some(self.node())).into()));
         if leads.is_empty() {
-            leads.push(self.reported_failure()?.into());
+            leads.push(self.reported_failure().or_else(|| claims::slow_driver(stage, self.object))?.into());
         }
         Some(Trouble { symptom: "waits for its volumes".to_owned(), leads })
     }

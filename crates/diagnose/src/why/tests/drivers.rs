@@ -73,6 +73,12 @@ fn an_inline_volume_needs_its_driver_too() {
 }
 
 #[test]
+fn a_driver_that_does_not_answer_is_named() {
+    let said = "CSI driver ebs has taken over 10s to mount volume \"disk\"";
+    mounting().event("Pod/db-0", "SlowDriver", said).has_only("SlowDriver", &["on node n1", "CSI driver ebs"]);
+}
+
+#[test]
 fn a_volume_that_cannot_be_unmounted_keeps_its_pod() {
     let deleted = format!("metadata: {{deletionTimestamp: '{JUST_NOW}', deletionGracePeriodSeconds: 30}}");
     let said = "UnmountVolume.TearDown failed for volume \"disk\" : rpc error: code = Internal desc = target is busy";
