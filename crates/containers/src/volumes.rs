@@ -171,8 +171,8 @@ impl Volumes {
         let errand = Errand { volumes: self, tenant, pod, volume, occasion };
         let plain = |path| Made { path, is_read_only: false, tokens: Vec::new() };
         let made = match Kind::of(volume)? {
-            Kind::Claimed => errand.bring_claimed().await?,
-            Kind::Inline(source) => errand.bring_inline(source).await?,
+            Kind::Claimed => Box::pin(errand.bring_claimed()).await?,
+            Kind::Inline(source) => Box::pin(errand.bring_inline(source)).await?,
             Kind::HostPath(source) => {
                 let (source, node) = (source.clone(), self.layout.node(&pod.spec.node_name));
                 plain(crate::blocking(move || host_path::prepare(&source, &node)).await?)

@@ -41,7 +41,7 @@ impl Csi {
     pub(super) async fn expand(&self, session: &Session<'_>) -> Result<(), Setback> {
         let Session { order, .. } = session;
         let Some((claim, size)) = self.growth_of(order) else { return Ok(()) };
-        let outcome = self.timed("volume_fs_resize", &order.id, self.grow(session, &claim, size)).await;
+        let outcome = self.timed("volume_fs_resize", &order.id, Box::pin(self.grow(session, &claim, size))).await;
         let (severity, reason, message) = match &outcome {
             Ok(()) => {
                 ("Normal", "FileSystemResizeSuccessful", format!("succeeded for volume {:?} {}", order.name, self.node))

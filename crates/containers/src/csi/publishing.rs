@@ -46,7 +46,8 @@ pub(super) fn during(step: &'static str) -> impl Fn(Error) -> Setback {
 impl Csi {
     /// Once this has been called, [`Self::withdraw`] must be.
     pub async fn publish(&self, order: &Order) -> Result<Published, Setback> {
-        let work = self.telling_of_delay(Some(&order.pod), &order.id, "mount", self.set_up(order));
+        // Each wrapper would double its size.
+        let work = self.telling_of_delay(Some(&order.pod), &order.id, "mount", Box::pin(self.set_up(order)));
         let outcome = self.closing.run_until_cancelled(self.timed("volume_mount", &order.id, work)).await;
         outcome.unwrap_or_else(|| Err(during(steps(order).publish)(Error::Leaving)))
     }

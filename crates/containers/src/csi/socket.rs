@@ -89,7 +89,7 @@ impl Socket {
         request.set_timeout(TIMEOUT);
         let call = async {
             let stream = self.connect().await.map_err(grpc::unavailable)?;
-            grpc::call(stream, Uri::from_static("http://localhost"), method, request).await
+            Box::pin(grpc::call(stream, Uri::from_static("http://localhost"), method, request)).await
         };
         tokio::select! {
             biased;

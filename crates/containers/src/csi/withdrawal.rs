@@ -20,7 +20,7 @@ impl Csi {
         );
         let leave = async |id: VolumeId| {
             self.insist(
-                || self.telling_of_delay(pod, &id, "unmount", self.unpublish(&id, pod_uid)),
+                || self.telling_of_delay(pod, &id, "unmount", Box::pin(self.unpublish(&id, pod_uid))),
                 |name, cause| {
                     let message = format!("UnmountVolume.TearDown failed for volume {name:?} : {cause}");
                     pod.inspect(|pod| self.events.warning(pod, "FailedUnmount", message));
