@@ -94,6 +94,7 @@ pub struct ApiError {
 
 /// An `Invalid` message lists no more than this. Its causes list all.
 const MAX_ERRORS_IN_MESSAGE: usize = 100;
+const UNSAVED: &str = "StorageFailure";
 
 impl ApiError {
     pub fn new(reason: Reason, message: impl Display) -> Self {
@@ -106,6 +107,16 @@ impl ApiError {
 
     pub fn internal(cause: impl Display) -> Self {
         Self::new(Reason::InternalError, format_args!("Internal error occurred: {cause}"))
+    }
+
+    /// The write was sound, but the store could not keep it.
+    pub fn unsaved(cause: impl Display) -> Self {
+        let causes = json!([{"reason": UNSAVED, "message": cause.to_string()}]);
+        Self { details: json!({"causes": causes}), ..Self::internal(cause) }
+    }
+
+    pub fn is_unsaved(&self) -> bool {
+        self.details["causes"][0]["reason"] == UNSAVED
     }
 
     pub fn not_found(key: &Key) -> Self {

@@ -106,6 +106,10 @@ impl Api {
         self.store.revision()
     }
 
+    pub fn snapshot(&self) -> coracle_store::Snapshot {
+        self.store.snapshot()
+    }
+
     /// Refuses a revision that has not been reached.
     pub fn require_revision(&self, asked: Revision) -> Result<()> {
         let current = self.revision();

@@ -43,7 +43,7 @@ impl Api {
             }
             Ok(object) => Ok(Some(object)),
             Err(WriteError::Exists | WriteError::Conflict) => Ok(None),
-            Err(error @ WriteError::Disk(_)) => Err(ApiError::internal(error)),
+            Err(error @ WriteError::Disk(_)) => Err(ApiError::unsaved(error)),
             Err(error @ WriteError::Unknown(_)) => Err(ApiError::new(Reason::Timeout, error)),
             Err(error @ WriteError::Stopped) => Err(ApiError::new(Reason::ServiceUnavailable, error)),
         }

@@ -5,6 +5,8 @@ use std::path::Path;
 
 pub use coracle_store::DataFolder;
 
+use crate::StartError;
+
 pub const DATABASE: &str = "state.db";
 /// Only for a server on etcd: the flags that say where its objects are.
 pub const ETCD: &str = "etcd-flags";
@@ -19,13 +21,15 @@ pub const PID: &str = "pid";
 pub const PORT: &str = "port";
 
 /// Every name that coracle writes there.
-pub(crate) const ALL: [&str; 13] = [
+pub(crate) const ALL: [&str; 15] = [
     ETCD,
     IMAGES,
     LOCAL_NODES,
     DATABASE,
     "state.db-wal",
     "state.db-journal",
+    "state.new",
+    "state.revision",
     KEYS,
     KUBECONFIG,
     LOG,
@@ -34,6 +38,12 @@ pub(crate) const ALL: [&str; 13] = [
     "format",
     "lock",
 ];
+
+/// A folder that holds no cluster must hold none of those names.
+pub(crate) fn refuse_foreign(folder: &Path) -> Result<(), StartError> {
+    let foreign = ALL.iter().map(|name| folder.join(name)).find(|file| file.exists());
+    foreign.filter(|_| !DataFolder::exists(folder)).map_or(Ok(()), |file| Err(StartError::ForeignFile(file)))
+}
 
 /// Removes a stopped cluster's files and, unless it holds others, its folder.
 pub fn remove(folder: &Path) -> io::Result<()> {

@@ -1,11 +1,13 @@
 //! Wires the parts into one cluster, live or virtual.
 
 pub mod apply;
+pub mod backup;
 mod caveats;
 pub mod faults;
 pub mod files;
 #[cfg(all(target_os = "linux", feature = "containers"))]
 mod images;
+mod keys;
 pub mod kubeconfig;
 mod live;
 pub mod local;
@@ -50,8 +52,12 @@ pub enum StartError {
     LocalNodes(coracle_model::Text),
     #[error(transparent)]
     Pki(#[from] coracle_server::PkiError),
-    #[error("cannot read the cluster's keys: {0}")]
-    Keys(#[from] serde_json::Error),
+    #[error(
+        "the cluster's keys in {path} are lost or damaged: {cause}. `coracle restore --replace` brings back a backup's"
+    )]
+    Keys { path: PathBuf, cause: std::io::Error },
+    #[error("the cluster's keys in etcd are damaged: {0}")]
+    KeysInEtcd(std::io::Error),
     #[error("cannot create the cluster's first objects: {0}")]
     Bootstrap(#[from] ApiError),
 }
@@ -71,6 +77,7 @@ pub struct Settings {
     pub manifests: Vec<Manifest>,
     /// Unless so, nodes tell the node controller directly that they are alive, and seldom renew their Leases.
     pub leases_are_read: bool,
+    pub limits: coracle_server::Limits,
 }
 
 impl Default for Settings {
@@ -83,6 +90,7 @@ impl Default for Settings {
             oci_runtime: None,
             manifests: Vec::new(),
             leases_are_read: true,
+            limits: coracle_server::Limits::default(),
         }
     }
 }

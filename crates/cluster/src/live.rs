@@ -10,13 +10,13 @@ use std::time::Duration;
 use coracle_api::Outside;
 use coracle_model::World;
 use coracle_reconcile::Context;
-use coracle_server::{Gate, Outbound, Pki, Server, Tokens};
+use coracle_server::{Gate, Outbound, Server, Tokens};
 use coracle_store::{DataFolder, Store};
 pub use on_etcd::Membership;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
-use crate::{Cluster, Settings, StartError, Surroundings, files, kubeconfig, local};
+use crate::{Cluster, Settings, StartError, Surroundings, files, keys, kubeconfig, local};
 
 /// How long start-up waits for the first work, such as a large manifest's, to be done.
 const LONGEST_SETTLING: Duration = Duration::from_secs(10);
@@ -46,7 +46,7 @@ impl LiveCluster {
         if local::are_asked_for(settings) {
             local::check(settings).map_err(StartError::LocalNodes)?;
         }
-        refuse_foreign_files(path)?;
+        files::refuse_foreign(path)?;
         if let Ok(flags) = std::fs::read_to_string(path.join(files::ETCD)) {
             return Err(StartError::OtherStore { path: path.into(), flags: flags.trim().into() });
         }
@@ -57,7 +57,7 @@ impl LiveCluster {
         Cluster::rehearse(existing.as_ref().map(|(_, store)| store), settings).await?;
 
         let (folder, store) = existing.map_or_else(|| open(&world, path, storage), Ok)?;
-        let pki = keys(&folder)?;
+        let pki = keys::read_or_make(&folder)?;
         let (containers, (sender, from_pods)) = (local::Containers::open(path)?, oneshot::channel());
         let outside = Outside {
             signer: Some(Arc::new(Tokens::new(&pki)?)),
@@ -67,7 +67,7 @@ impl LiveCluster {
         let (authority, local) = (Some(pki.authority.certificate.clone()), Some(containers.supplier(settings, sender)));
         let surroundings = Surroundings { outside, authority, local, disk_folders: containers.disk_folders(&world) };
         let mut cluster = Cluster::start(&world, store, settings, surroundings).await?;
-        let server = containers.offer_images(Server::new(cluster.api().clone(), &pki));
+        let server = containers.offer_images(Server::new(cluster.api().clone(), &pki).with_limits(settings.limits));
         if settings.controllers {
             coracle_server::signer::start(&Context::new(cluster.api(), "kube-controller-manager"), &pki)?;
         }
@@ -95,11 +95,6 @@ impl LiveCluster {
         let _ = std::fs::remove_file(self.folder.path().join(files::PID));
         self.folder
     }
-}
-
-fn refuse_foreign_files(path: &Path) -> Result<(), StartError> {
-    let foreign = files::ALL.iter().map(|name| path.join(name)).find(|file| file.exists());
-    foreign.filter(|_| !DataFolder::exists(path)).map_or(Ok(()), |file| Err(StartError::ForeignFile(file)))
 }
 
 async fn settle(world: &World) {
@@ -140,13 +135,4 @@ async fn listen(ip: IpAddr, required: Option<u16>, preferred: Option<u16>) -> Re
         Err(_) if required.is_none() => bind(0).await,
         outcome => outcome,
     }
-}
-
-fn keys(folder: &DataFolder) -> Result<Pki, StartError> {
-    if let Some(text) = folder.read(files::KEYS)? {
-        return Ok(serde_json::from_str(&text)?);
-    }
-    let pki = Pki::generate()?;
-    folder.write(files::KEYS, &serde_json::to_string(&pki)?)?;
-    Ok(pki)
 }

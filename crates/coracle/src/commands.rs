@@ -1,11 +1,13 @@
 //! One module for each command.
 
+pub mod backup;
 pub mod down;
 pub mod image;
 pub mod kubeconfig;
 pub mod list;
 pub mod node;
 pub mod report;
+pub mod restore;
 pub mod serve;
 pub mod source;
 pub mod test;

@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{down, image, kubeconfig, list, node, report, serve, test, up, validate, why};
+use commands::{backup, down, image, kubeconfig, list, node, report, restore, serve, test, up, validate, why};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -27,6 +27,10 @@ enum Command {
     List,
     /// Print a cluster's kubeconfig
     Kubeconfig(location::Location),
+    /// Save a cluster's objects and keys in a file, whether it runs or not
+    Backup(backup::Args),
+    /// Make a cluster from a backup
+    Restore(restore::Args),
     /// Check that a cluster's groups, nodes and critical pods are well
     Validate(validate::Args),
     /// Say why something is stuck, in any cluster, dump or log, and what would fix it
@@ -55,6 +59,8 @@ fn main() -> ExitCode {
         Command::Down(args) => down::run(&args),
         Command::List => list::run(),
         Command::Kubeconfig(location) => kubeconfig::run(&location),
+        Command::Backup(args) => backup::run(&args),
+        Command::Restore(args) => restore::run(&args),
         Command::Validate(args) => validate::run(args),
         Command::Why(args) => why::run(&args),
         Command::Node(action) => node::run(action),

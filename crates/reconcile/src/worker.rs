@@ -19,6 +19,7 @@ const KEYS_IN_FLIGHT: usize = 512;
 const KEYS_IN_A_TURN: usize = 64;
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(1000);
+const RETRY_UNSAVED: Duration = Duration::from_secs(1);
 
 /// When a key needs looking at again, if nothing changes before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +67,13 @@ impl Context {
                     }
                     // The store has stopped, and this task is next.
                     Err(error) if error.reason == Reason::ServiceUnavailable && world.is_stopping() => return,
+                    // That is no fault of the key's, and backing off would delay the recovery from a full disk.
+                    Err(error) if error.is_unsaved() => {
+                        if failures.insert(key.clone(), 1).is_none() {
+                            tracing::warn!(controller = name, ?key, %error, "will try again every second");
+                        }
+                        Next::At(time::after(world.now(), RETRY_UNSAVED))
+                    }
                     Err(error) => {
                         let count = failures.entry(key.clone()).or_default();
                         // Losing a race now and then is how controllers work.
@@ -132,5 +140,14 @@ mod tests {
         queue.add(1);
         rig.world.advance(Duration::from_millis(100)).await;
         assert_eq!(*calls.lock(), [0, 5, 15, 35, 75]);
+    }
+
+    #[tokio::test]
+    async fn a_full_disk_is_tried_every_second() {
+        let (rig, queue) = (Rig::new(1).await, Queue::default());
+        let calls = record_calls(&rig, &queue, Duration::ZERO, Err(ApiError::unsaved("full")));
+        queue.add(1);
+        rig.world.advance(Duration::from_millis(3500)).await;
+        assert_eq!(*calls.lock(), [0, 1000, 2000, 3000]);
     }
 }

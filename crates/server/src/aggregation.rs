@@ -113,7 +113,7 @@ impl Aggregator {
         if let Some(Err(cause)) = self.discovered.lock().get(service.object.name()) {
             return Err(unavailable(cause));
         }
-        let body = Body::read(&head.headers, body).await?.into_bytes();
+        let body = Body::read(self.api.world(), &head.headers, body).await?.into_bytes();
         let (destination, _) = self.api.locate(&service.spec.server).map_err(|cause| unavailable(&cause))?;
         // Only these are passed on, so that no client can name a user itself.
         let passed =

@@ -2,23 +2,33 @@
 
 use bytes::Bytes;
 use coracle_api::{ApiError, Mutation, Patch, Reason, Request, Result};
-use coracle_model::{json, yaml};
+use coracle_model::{World, json, yaml};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use serde_json::Value;
 
+use crate::limits::PATIENCE;
 use crate::{header, protobuf};
 
 const APPLY: &str = "application/apply-patch+yaml";
-const MAX_BYTES: usize = 3 << 20;
+pub const MAX_BYTES: usize = 3 << 20;
 const MAX_DISCARDED_BYTES: usize = 64 << 20;
 
 /// Reads on through the body of a refused request. A client that is cut off while it writes never sees the refusal.
-pub async fn discard(body: Incoming) {
+pub async fn discard(world: &World, body: Incoming) {
     let mut rest = Limited::new(body, MAX_DISCARDED_BYTES);
-    while let Some(Ok(_)) = rest.frame().await {}
+    in_time(world, async { while let Some(Ok(_)) = rest.frame().await {} }).await;
+}
+
+/// A client that stalls must not keep its seat.
+async fn in_time<T>(world: &World, reading: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        outcome = reading => Some(outcome),
+        () = world.sleep(PATIENCE) => None,
+    }
 }
 
 pub struct Body<'a> {
@@ -27,9 +37,10 @@ pub struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub async fn read(headers: &'a HeaderMap, body: &mut Incoming) -> Result<Self> {
+    pub async fn read(world: &World, headers: &'a HeaderMap, body: &mut Incoming) -> Result<Self> {
         let media_type = header(headers, CONTENT_TYPE).split(';').next().unwrap_or_default().trim();
-        match Limited::new(body, MAX_BYTES).collect().await {
+        let late = || ApiError::new(Reason::Timeout, format_args!("the body did not arrive within {PATIENCE:?}"));
+        match in_time(world, Limited::new(body, MAX_BYTES).collect()).await.ok_or_else(late)? {
             Ok(collected) => Ok(Self { media_type, bytes: collected.to_bytes() }),
             Err(error) if !error.is::<LengthLimitError>() => Err(ApiError::bad_request(error)),
             Err(_) => Err(ApiError::new(

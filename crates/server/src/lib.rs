@@ -9,6 +9,7 @@ mod discovery;
 mod documents;
 mod health;
 pub mod images;
+mod limits;
 mod listener;
 mod metrics;
 mod openapi;
@@ -25,6 +26,7 @@ mod resources;
 mod route;
 mod siblings;
 pub mod signer;
+pub mod snapshot;
 pub mod spdy;
 mod streams;
 mod table;
@@ -44,6 +46,7 @@ use documents::Documents;
 use http::Method;
 use http::request::Parts;
 use hyper::body::Incoming;
+pub use limits::Limits;
 pub use listener::Gate;
 use metrics::Metrics;
 pub use outbound::Outbound;
@@ -58,6 +61,7 @@ pub struct Server {
     aggregator: Arc<Aggregator>,
     documents: Documents,
     images: Option<Arc<dyn images::Store>>,
+    load: limits::Load,
     metrics: Metrics,
     siblings: Option<siblings::Siblings>,
     /// Spreads proxied requests over a Service's pods.
@@ -72,6 +76,7 @@ impl Server {
             api,
             documents: Documents::default(),
             images: None,
+            load: limits::Load::new(Limits::default()),
             metrics: Metrics::default(),
             siblings: None,
             turns: AtomicUsize::default(),
@@ -98,7 +103,7 @@ impl Server {
             Ok(response) => response,
             Err(error) if head.uri.path() == images::PATH => self.refuse_archive(body, &error),
             Err(error) => {
-                body::discard(body).await;
+                body::discard(self.api.world(), body).await;
                 reply::refusal(&error)
             }
         }
@@ -114,7 +119,10 @@ impl Server {
         let user = self.authenticate(peer, &head.headers)?;
         let query = Query::parse(head.uri.query().unwrap_or_default());
         match route {
-            Route::Resource(path) => self.serve_resource(user, &path, &query, head, body).await,
+            Route::Resource(path) => {
+                let seat = self.load.seat(head, &path, &query)?;
+                self.load.send(seat, self.serve_resource(user, &path, &query, head, body).await?)
+            }
             Route::Other(path) => {
                 self.api.authorize(&user, Action::Path { verb: &head.method.as_str().to_lowercase(), path: &path })?;
                 if path == images::PATH {
@@ -127,6 +135,7 @@ impl Server {
                 match path.trim_matches('/').split('/').collect::<Vec<_>>().as_slice() {
                     ["version"] => Ok(health::version()),
                     [name @ ("healthz" | "livez" | "readyz"), check @ ..] => health::report(name, check, &query),
+                    _ if path == snapshot::PATH => snapshot::serve(&self.api, &user),
                     ["metrics"] => self.metrics.report(&self.api),
                     [".well-known", "openid-configuration"] => openid::configuration(&self.api, head),
                     ["openid", "v1", "jwks"] => openid::key_set(&self.api),

@@ -9,10 +9,11 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
 
 use crate::authenticate::user_of_certificate;
-use crate::{Pki, PkiError, Server};
+use crate::{Pki, PkiError, Server, limits};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// As when the process is out of file descriptors.
@@ -51,6 +52,7 @@ impl Server {
     }
 
     async fn converse(self: Arc<Self>, tls: TlsAcceptor, stream: TcpStream) {
+        let Some(_counted) = self.load.connect() else { return };
         let world = self.api.world().clone();
         let _ = stream.set_nodelay(true);
         let stream = tokio::select! {
@@ -63,15 +65,24 @@ impl Server {
         };
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let peer = certificate.and_then(|der| user_of_certificate(der)).map(Arc::new);
+        let overdue = Arc::new(Notify::new());
+        let hang_up = overdue.clone();
         let service = service_fn(move |request| {
-            let (server, peer) = (self.clone(), peer.clone());
+            let (server, peer, hang_up) = (self.clone(), peer.clone(), hang_up.clone());
             // Boxed, because hyper keeps room for the future in every connection.
-            Box::pin(async move { Ok::<_, Infallible>(server.handle(peer, request).await) })
+            Box::pin(async move {
+                let response = server.handle(peer, request).await;
+                Ok::<_, Infallible>(limits::with_deadline(response, server.api.world(), &hang_up))
+            })
         });
         let mut http = auto::Builder::new(Spawner(world));
         http.http2().max_concurrent_streams(STREAMS_PER_CONNECTION);
-        if let Err(error) = http.serve_connection_with_upgrades(TokioIo::new(stream), service).await {
-            tracing::debug!(%error, "a connection ended badly");
+        tokio::select! {
+            biased;
+            outcome = http.serve_connection_with_upgrades(TokioIo::new(stream), service) => if let Err(error) = outcome {
+                tracing::debug!(%error, "a connection ended badly");
+            },
+            () = overdue.notified() => tracing::info!("closed a connection that left a large reply unread"),
         }
     }
 }

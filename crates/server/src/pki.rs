@@ -9,6 +9,7 @@ use rcgen::{
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::WebPkiClientVerifier;
+use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +35,8 @@ pub enum PkiError {
     Name(String),
     #[error("cannot set up TLS: {0}")]
     Tls(#[from] rustls::Error),
+    #[error("a certificate is not signed by its authority")]
+    Signature,
     #[error("cannot verify clients: {0}")]
     Verifier(#[from] rustls::server::VerifierBuilderError),
 }
@@ -103,6 +106,19 @@ impl Pki {
         )?)
     }
 
+    /// Finds damage that leaves the text well formed: a certificate that its authority did not sign, or a wrong key.
+    pub fn verify(&self) -> Result<(), PkiError> {
+        let own = &self.authority.certificate;
+        let identities =
+            [(&self.authority, own), (&self.server, own), (&self.admin, own), (&self.proxy, &self.proxy_authority)];
+        for (Identity { certificate, key }, authority) in identities {
+            let chain = vec![signed(certificate, authority)?];
+            CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?, &crypto())?;
+        }
+        signed(&self.proxy_authority, &self.proxy_authority)?;
+        Ok(KeyPair::from_pem(&self.token_key).map(drop)?)
+    }
+
     /// A client may come without a certificate, but one that it shows must be this cluster's.
     pub(crate) fn tls(&self) -> Result<ServerConfig, PkiError> {
         let certificate = |identity: &Identity| CertificateDer::from_pem_slice(identity.certificate.as_bytes());
@@ -127,6 +143,18 @@ impl Pki {
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with nothing but a C compiler")]
 pub(crate) fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn signed(certificate: &str, authority: &str) -> Result<CertificateDer<'static>, PkiError> {
+    let [certificate, authority] = [certificate, authority].map(|pem| CertificateDer::from_pem_slice(pem.as_bytes()));
+    let (certificate, authority) = (certificate?, authority?);
+    let is_signed = match [&certificate, &authority].map(|der| x509_parser::parse_x509_certificate(der)) {
+        [Ok((_, certificate)), Ok((_, authority))] => {
+            certificate.verify_signature(Some(authority.public_key())).is_ok()
+        }
+        _ => false,
+    };
+    is_signed.then_some(certificate).ok_or(PkiError::Signature)
 }
 
 fn new_key() -> Result<KeyPair, rcgen::Error> {

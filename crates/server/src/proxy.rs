@@ -72,7 +72,7 @@ impl Server {
         let (mut body, mut warnings) = (Some(body), Vec::new());
         let outcome = self.proxy(peer, subject, path, head, &mut body, &mut warnings).await;
         if let Some(unsent) = body {
-            body::discard(unsent).await;
+            body::discard(self.api.world(), unsent).await;
         }
         reply::with_warnings(outcome, &warnings)
     }

@@ -159,7 +159,7 @@ impl Server {
             _ => {
                 request.manager = query.manager(header(&head.headers, USER_AGENT));
                 request.stated_options = query.stated_options();
-                self.write(verb, request, query, Body::read(&head.headers, body).await?).await?
+                self.write(verb, request, query, Body::read(api.world(), &head.headers, body).await?).await?
             }
         };
         let mut json = Vec::new();

@@ -79,7 +79,7 @@ impl Server {
                 reply::with_warnings(proxy::exchange(self.api.world(), leader, request, &head).await, &[])
             }
             Err(error) => {
-                body::discard(body).await;
+                body::discard(self.api.world(), body).await;
                 reply::refusal(&error)
             }
         })

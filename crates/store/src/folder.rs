@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// Raise it, with a migration, whenever what an older release stored would be misread.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FolderError {
@@ -57,6 +57,8 @@ impl DataFolder {
         let Some(text) = self.read("format")? else { return self.write("format", &format!("{FORMAT}\n")) };
         match text.trim().parse() {
             Ok(FORMAT) => Ok(()),
+            // The database gets its checksums when it is opened.
+            Ok(1) => self.write("format", &format!("{FORMAT}\n")),
             Ok(found) if found > FORMAT => Err(FolderError::NewerFormat { path: self.path.clone(), found }),
             _ => Err(FolderError::UnknownFormat { path: self.path.join("format"), found: text }),
         }
@@ -85,7 +87,7 @@ impl DataFolder {
             file.sync_data()?;
             fs::rename(&draft, &path)
         };
-        write().map_err(|cause| FolderError::Io { path, cause })
+        write().inspect_err(|_| drop(fs::remove_file(&draft))).map_err(|cause| FolderError::Io { path, cause })
     }
 }
 
@@ -107,8 +109,8 @@ mod tests {
     #[test]
     fn a_newer_format_is_refused_and_left_alone() {
         let dir = tempfile::tempdir().unwrap();
-        fs::write(dir.path().join("format"), "2\n").unwrap();
-        assert!(matches!(DataFolder::open(dir.path()), Err(FolderError::NewerFormat { found: 2, .. })));
-        assert_eq!(fs::read_to_string(dir.path().join("format")).unwrap(), "2\n");
+        fs::write(dir.path().join("format"), "3\n").unwrap();
+        assert!(matches!(DataFolder::open(dir.path()), Err(FolderError::NewerFormat { found: 3, .. })));
+        assert_eq!(fs::read_to_string(dir.path().join("format")).unwrap(), "3\n");
     }
 }

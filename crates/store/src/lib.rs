@@ -9,6 +9,7 @@ mod etcd;
 mod folder;
 mod history;
 mod objects;
+mod snapshot;
 mod sqlite;
 mod state;
 #[cfg(test)]
@@ -25,6 +26,7 @@ pub use etcd::{Etcd, EtcdError, EtcdSettings};
 pub use folder::{DataFolder, FolderError};
 pub use objects::{Objects, Scope};
 use parking_lot::{Mutex, RwLock};
+pub use snapshot::Snapshot;
 pub use sqlite::OpenError;
 use state::State;
 use tokio::sync::{mpsc, oneshot};

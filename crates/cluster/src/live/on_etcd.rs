@@ -12,8 +12,8 @@ use coracle_server::{Outbound, Pki, Server, Tokens};
 use coracle_store::{DataFolder, Etcd, EtcdError, EtcdSettings, Store};
 use serde::{Deserialize, Serialize};
 
-use super::{LiveCluster, listen, refuse_foreign_files, settle};
-use crate::{Cluster, Settings, StartError, Surroundings, files, kubeconfig, local};
+use super::{LiveCluster, listen, settle};
+use crate::{Cluster, Settings, StartError, Surroundings, files, keys, kubeconfig, local};
 
 const PAUSE: Duration = Duration::from_millis(50);
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(1);
@@ -71,7 +71,7 @@ impl LiveCluster {
         if local::are_asked_for(settings) {
             return Err(StartError::LocalNodes(local::lack_on_etcd()));
         }
-        refuse_foreign_files(path)?;
+        files::refuse_foreign(path)?;
         let existing = DataFolder::exists(path).then(|| open(path)).transpose()?;
         if path.join(files::DATABASE).exists() {
             return Err(StartError::OtherStore { path: path.into(), flags: "--store sqlite".into() });
@@ -84,8 +84,8 @@ impl LiveCluster {
         Cluster::rehearse(Some(&store), settings).await?;
 
         let names = membership.names();
-        let pki = etcd.agree_on("keys", &serde_json::to_string(&Pki::generate()?)?).await?;
-        let pki = serde_json::from_str::<Pki>(&pki)?.serving_as(&names)?;
+        let pki = etcd.agree_on("keys", &serde_json::json!(Pki::generate()?).to_string()).await?;
+        let pki = keys::parse(&pki).map_err(StartError::KeysInEtcd)?.serving_as(&names)?;
         let (host, scheduler, controllers) = (names[0].clone(), settings.scheduler, settings.controllers);
         let url = url(&host, port);
         if leader(&etcd).is_some_and(|it| (it.scheduler, it.controllers) != (scheduler, controllers)) {
@@ -102,7 +102,7 @@ impl LiveCluster {
         };
         let api = Cluster::open_api(&world, store, settings, outside);
         let candidate = Candidate {
-            introduction: serde_json::to_string(&Introduction { host, port, scheduler, controllers })?,
+            introduction: serde_json::json!(Introduction { host, port, scheduler, controllers }).to_string(),
             settings: Settings { scheduler, controllers, ..Settings::default() },
             api: api.clone(),
             etcd: etcd.clone(),
@@ -119,7 +119,7 @@ impl LiveCluster {
         if membership.etcd.is_exposed() {
             cluster.warnings.push("etcd is reached without TLS, so the cluster's keys and Secrets are exposed".into());
         }
-        let server = Server::new(api, &pki);
+        let server = Server::new(api, &pki).with_limits(settings.limits);
         let server = server.among_others(&pki, Box::new(move || leader(&etcd).map(|it| (it.host, it.port))))?;
         folder.write(files::PORT, &format!("{port}\n"))?;
         folder.write(files::KUBECONFIG, &kubeconfig::for_admin(context, &url, &pki))?;

@@ -31,13 +31,7 @@ pub fn run(Args { location, delete }: &Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let folder = location.existing_folder()?;
-    if DataFolder::is_locked(&folder) {
-        stop(&folder)?;
-    }
-    if folder.join(files::LOCAL_NODES).exists() {
-        // The lock keeps a new server from adopting what is being removed.
-        local::sweep(DataFolder::open(&folder)?.path()).context("cannot stop the local nodes")?;
-    }
+    halt(&folder)?;
     let etcd_flags = std::fs::read_to_string(folder.join(files::ETCD)).ok();
     if *delete {
         files::remove(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;
@@ -55,6 +49,18 @@ pub fn run(Args { location, delete }: &Args) -> Result<ExitCode> {
     };
     writeln!(io::stdout(), "{report}")?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Stops the server and the containers, if there are any.
+pub fn halt(folder: &Path) -> Result<()> {
+    if DataFolder::is_locked(folder) {
+        stop(folder)?;
+    }
+    if folder.join(files::LOCAL_NODES).exists() {
+        // The lock keeps a new server from adopting what is being removed.
+        local::sweep(DataFolder::open(folder)?.path()).context("cannot stop the local nodes")?;
+    }
+    Ok(())
 }
 
 /// Killing is safe, too: every acknowledged write is on the disk.

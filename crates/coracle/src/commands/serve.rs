@@ -14,6 +14,7 @@ use coracle_cluster::{LiveCluster, Manifest, Settings, Storage, kubeconfig, loca
 use coracle_model::fleet::{self, InstanceGroup, MAX_GROUP_SIZE, SIMULATED_LABEL};
 use coracle_model::views::NodeState;
 use coracle_model::yaml;
+use coracle_server::Limits;
 use futures_util::FutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -42,6 +43,12 @@ pub struct Args {
     /// Parts to leave out; without both it is a bare API server
     #[arg(long, value_enum, value_delimiter = ',', value_name = "PARTS")]
     disable: Vec<Part>,
+    /// How many reads may be under way before more get 429; 0 is no limit
+    #[arg(long, value_name = "N", default_value_t = Limits::default().reads)]
+    max_requests_inflight: usize,
+    /// The same for writes
+    #[arg(long, value_name = "N", default_value_t = Limits::default().writes)]
+    max_mutating_requests_inflight: usize,
     /// The port to listen on [default: the one that the cluster had, or a free one]
     #[arg(long)]
     port: Option<u16>,
@@ -83,9 +90,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         provider: if args.provider == Provider::Local { fleet::LOCAL } else { fleet::SIMULATED },
         oci_runtime: args.oci_runtime.clone(),
         manifests: manifests.into_iter().flatten().collect(),
+        limits: Limits {
+            reads: args.max_requests_inflight,
+            writes: args.max_mutating_requests_inflight,
+            ..Limits::default()
+        },
         ..Settings::default()
     };
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+    // On a full disk, complaining of a line that cannot be logged would panic.
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
     // Dropping the runtime waits for the containers that are being started.
     let (folder, was_interrupted) = tokio::runtime::Runtime::new()?.block_on(serve(args, settings))?;
     if was_interrupted {
