@@ -16,7 +16,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
 };
 use tokio::{net::TcpStream, time::timeout};
-use tokio_rustls::TlsConnector;
+use tokio_rustls::{TlsConnector, client::TlsStream};
 
 pub use answers::{Events, items, revision};
 use kubeconfig::{Access, Identity};
@@ -77,14 +77,16 @@ impl Client {
         })
     }
 
+    /// For requests that no HTTP client would send.
+    pub async fn socket(&self) -> Result<TlsStream<TcpStream>> {
+        let socket = TcpStream::connect(&self.address).await?;
+        socket.set_nodelay(true)?;
+        Ok(self.tls.connect(self.name.clone(), socket).await?)
+    }
+
     /// Opens a TLS connection, which carries one HTTP/1.1 request at a time.
     pub async fn connect(&self) -> Result<Connection> {
-        let open = async {
-            let socket = TcpStream::connect(&self.address).await?;
-            socket.set_nodelay(true)?;
-            let stream = self.tls.connect(self.name.clone(), socket).await?;
-            anyhow::Ok(http1::handshake(TokioIo::new(stream)).await?)
-        };
+        let open = async { anyhow::Ok(http1::handshake(TokioIo::new(self.socket().await?)).await?) };
         let (sender, driver) =
             timeout(PATIENCE, open).await?.with_context(|| format!("connecting to {}", self.address))?;
         // A failure of the connection also fails the request on it, which reports it.

@@ -11,6 +11,7 @@ mod comparisons;
 mod consistency;
 mod conversion;
 mod custom;
+mod durability;
 mod etcd;
 mod expect;
 mod faults;
@@ -22,6 +23,7 @@ mod local_nodes;
 mod mock;
 mod moto;
 mod openid;
+mod overload;
 mod parity;
 mod reads;
 mod report;
@@ -130,8 +132,8 @@ impl Case {
     }
 }
 
-/// The cases in which the API server calls other servers. Each gets a network namespace.
-const ISOLATED: [&[Case]; 7] = [
+/// The cases in which the API server calls other servers, or that mount a disk. Each gets namespaces.
+const ISOLATED: [&[Case]; 8] = [
     etcd::CASES,
     parity::CASES,
     webhooks::CASES,
@@ -139,6 +141,7 @@ const ISOLATED: [&[Case]; 7] = [
     aggregation::PORTABLE_CASES,
     aggregation::CASES,
     simulated_backends::CASES,
+    durability::MOUNTING_CASES,
 ];
 
 pub async fn run(args: Args) -> Result<()> {
@@ -171,6 +174,8 @@ pub async fn run(args: Args) -> Result<()> {
         kops::CASES,
         lifecycle::CASES,
         consistency::CASES,
+        durability::CASES,
+        overload::CASES,
         bad_input::CASES,
     ];
     let chosen = |case: &&Case| {

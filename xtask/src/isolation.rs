@@ -1,4 +1,4 @@
-//! A network namespace, where nothing but its own loopback can be reached.
+//! A network namespace, where nothing but its own loopback can be reached, and a mount namespace.
 //!
 //! Webhooks and APIServices make the API server dial out, and a wrong address must not lead to a real machine.
 
@@ -20,7 +20,16 @@ pub fn this_program() -> Result<Command> {
 /// The program and its arguments come next.
 fn in_new_namespace() -> Command {
     let mut command = Command::new("unshare");
-    command.args(["--user", "--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);
+    command.args([
+        "--user",
+        "--map-root-user",
+        "--net",
+        "--mount",
+        "sh",
+        "-c",
+        r#"ip link set lo up && exec "$@""#,
+        "sh",
+    ]);
     // No proxy can be reached from there.
     command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
     command

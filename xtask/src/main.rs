@@ -4,6 +4,7 @@ mod bench;
 mod busybox;
 mod cargo;
 mod client;
+mod crash;
 mod csi_driver;
 mod enclosure;
 mod generate;
@@ -14,6 +15,7 @@ mod parity;
 mod poll;
 mod process;
 mod sandbox;
+mod soak;
 mod upstream;
 
 use anyhow::{Result, anyhow};
@@ -25,6 +27,8 @@ use clap::Parser;
 enum Task {
     /// Measures coracle beside upstream Kubernetes
     Bench(bench::Args),
+    /// Kills a busy server again and again, and checks that nothing is lost or doubled
+    Crash(crash::Args),
     #[command(hide = true, subcommand)]
     CsiDriver(csi_driver::Part),
     /// Rewrites the schema table and the default RBAC policy from upstream
@@ -33,6 +37,8 @@ enum Task {
     Interop(interop::Args),
     /// Compares the API with upstream's, on manifests with each field altered in turn
     Parity(parity::Args),
+    /// Churns a cluster, and says whether its memory and files stay flat
+    Soak(soak::Args),
     /// Runs upstream Kubernetes on loopback until interrupted, to ask it how it behaves
     Upstream(upstream::Args),
 }
@@ -51,10 +57,12 @@ async fn main() -> Result<()> {
 async fn run(task: Task) -> Result<()> {
     match task {
         Task::Bench(args) => bench::run(args).await,
+        Task::Crash(args) => crash::run(args).await,
         Task::CsiDriver(part) => csi_driver::run(part).await,
         Task::Generate => generate::run().await,
         Task::Interop(args) => interop::run(args).await,
         Task::Parity(args) => parity::run(args).await,
+        Task::Soak(args) => soak::run(args).await,
         Task::Upstream(args) => upstream::run(args).await,
     }
 }

@@ -1,11 +1,9 @@
-//! Starting, stopping and crashing.
+//! Starting and stopping.
 
-use std::{cell::RefCell, collections::BTreeSet, fs};
+use std::{collections::BTreeSet, fs};
 
 use anyhow::{Context, Result, ensure};
-use futures_util::future::try_join_all;
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
 
 use super::{Case, cases, expect, kubectl::Kubectl, shop};
 use crate::{
@@ -18,7 +16,6 @@ pub(super) const CASES: &[Case] = cases![
     serve_runs_in_the_foreground,
     down_then_up_keeps_every_object_and_uid,
     down_with_delete_removes_the_cluster,
-    a_killed_server_keeps_every_acknowledged_write,
     a_named_cluster_has_a_context_until_it_is_deleted,
     the_example_grows_and_validates,
 ];
@@ -94,48 +91,6 @@ async fn down_with_delete_removes_the_cluster(sandbox: &Sandbox, kubectl: &Kubec
     ensure!(!sandbox.cluster_file("kubeconfig").exists(), "the kubeconfig is still there");
     sandbox.up("").await?;
     kubectl.refuses("get configmap old", &["NotFound"]).await
-}
-
-async fn a_killed_server_keeps_every_acknowledged_write(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
-    sandbox.up("").await?;
-    let mut acknowledged = Vec::new();
-    for round in 0..3 {
-        acknowledged.extend(write_and_kill(sandbox, round).await?);
-        sandbox.up("").await?;
-        let stored = kubectl.run("get configmaps -o jsonpath={.items[*].metadata.name}").await?;
-        let stored: BTreeSet<_> = stored.split_whitespace().collect();
-        let lost: Vec<_> = acknowledged.iter().filter(|name| !stored.contains(name.as_str())).collect();
-        ensure!(lost.is_empty(), "lost {} of {} writes: {lost:?}", lost.len(), acknowledged.len());
-    }
-    Ok(())
-}
-
-/// Kills the server on an acknowledgement, while other writes are in flight. Returns the acknowledged names.
-async fn write_and_kill(sandbox: &Sandbox, round: u32) -> Result<Vec<String>> {
-    const WRITERS: usize = 16;
-    const KILL_AFTER: usize = 300;
-    let (client, server) = (sandbox.client()?, sandbox.server_id()?);
-    let acknowledged = RefCell::new(Vec::new());
-    let writers = (0..WRITERS).map(async |writer| {
-        let mut connection = client.connect().await?;
-        for number in 0..KILL_AFTER {
-            let name = format!("map-{round}-{writer}-{number}");
-            let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
-            let reply = connection.post("/api/v1/namespaces/default/configmaps", object.to_string()).await;
-            let mut acknowledged = acknowledged.borrow_mut();
-            match reply {
-                Ok(_) => acknowledged.push(name),
-                Err(_) if acknowledged.len() >= KILL_AFTER => break,
-                Err(error) => return Err(error),
-            }
-            if acknowledged.len() == KILL_AFTER {
-                signal(server, Signal::KILL)?;
-            }
-        }
-        Ok(())
-    });
-    try_join_all(writers).await?;
-    Ok(acknowledged.into_inner())
 }
 
 fn signal(id: u32, signal: Signal) -> Result<()> {
