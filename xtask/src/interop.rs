@@ -132,7 +132,7 @@ impl Case {
     }
 }
 
-/// The cases in which the API server calls other servers, or that mount a disk. Each gets namespaces.
+/// The cases in which the API server calls other servers, or that need mounts or ports of their own. Each gets namespaces.
 const ISOLATED: [&[Case]; 8] = [
     etcd::CASES,
     parity::CASES,
@@ -141,7 +141,7 @@ const ISOLATED: [&[Case]; 8] = [
     aggregation::PORTABLE_CASES,
     aggregation::CASES,
     simulated_backends::CASES,
-    durability::MOUNTING_CASES,
+    durability::ISOLATED_CASES,
 ];
 
 pub async fn run(args: Args) -> Result<()> {

@@ -52,9 +52,7 @@ pub enum StartError {
     LocalNodes(coracle_model::Text),
     #[error(transparent)]
     Pki(#[from] coracle_server::PkiError),
-    #[error(
-        "the cluster's keys in {path} are lost or damaged: {cause}. `coracle restore --replace` brings back a backup's"
-    )]
+    #[error("the cluster's keys in {path} are lost or damaged: {cause}. `coracle restore` can bring back a backup's")]
     Keys { path: PathBuf, cause: std::io::Error },
     #[error("the cluster's keys in etcd are damaged: {0}")]
     KeysInEtcd(std::io::Error),

@@ -27,8 +27,7 @@ const INSERT: &str = "INSERT INTO objects VALUES (?, ?, ?, ?, ?)";
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error(
-        "the database {path} is damaged: {damage}. It is left as it is. \
-        `coracle restore --replace` puts a backup in its place, and `coracle down --delete` removes the cluster"
+        "the database {path} is damaged: {damage}. It is left as it is. `coracle restore` can put a backup in its place"
     )]
     Damaged { path: PathBuf, damage: String },
     #[error("cannot use the database {path}: {cause}")]

@@ -23,10 +23,11 @@ use crate::{
 pub(super) const CASES: &[Case] = cases![
     kills_lose_and_double_nothing,
     damaged_files_are_reported_and_a_backup_mends_them,
-    a_backup_of_a_busy_cluster_is_of_one_revision,
     a_bad_backup_or_a_missing_word_destroys_nothing,
 ];
-pub(super) const MOUNTING_CASES: &[Case] = cases![a_full_disk_refuses_writes_and_recovers];
+/// One mounts a disk, and one needs its port to stay free.
+pub(super) const ISOLATED_CASES: &[Case] =
+    cases![a_full_disk_refuses_writes_and_recovers, a_backup_of_a_busy_cluster_is_of_one_revision];
 
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 

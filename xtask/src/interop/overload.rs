@@ -27,6 +27,8 @@ async fn beyond_the_limits_only_heartbeats_and_watches_pass(sandbox: &Sandbox, _
         let map = json!({"metadata": {"name": format!("big-{number}")}, "data": {"text": "x".repeat(1_000_000)}});
         poll::eventually(async || connection.expect(Method::POST, MAPS, &map).await).await?;
     }
+    // The last of those replies has given its seat back by the time of the next on its connection.
+    connection.get("/readyz").await?;
 
     let mut stalled = client.socket().await?;
     let head = format!("POST {MAPS} HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\nExpect: 100-continue\r\n\r\n");
