@@ -89,7 +89,7 @@ impl Api {
         let size = &claim["spec"]["resources"]["requests"];
         self.patch(&format!("{VOLUMES}/{volume}"), json!({"spec": {"capacity": size}})).await?;
         let [namespace, name] = ["namespace", "name"].map(|field| claim["metadata"][field].text());
-        let status = json!({"allocatedResources": size, "allocatedResourceStatuses": {"storage": "NodeResizePending"}});
+        let status = json!({"conditions": [{"type": "Resizing", "status": "True"}], "allocatedResources": size, "allocatedResourceStatuses": {"storage": "NodeResizePending"}});
         self.patch(
             &format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}/status"),
             json!({"status": status}),

@@ -75,7 +75,9 @@ impl Csi {
         let outcome = driver.expand(request).await;
         let report = |claim: &mut Value| match (claim.at("status"), &outcome) {
             (status, Ok(_)) => {
-                [AWAITING_NODE, FAILED].into_iter().for_each(|name| conditions::remove(status, name));
+                ["Resizing", "ControllerResizeError", AWAITING_NODE, FAILED]
+                    .into_iter()
+                    .for_each(|name| conditions::remove(status, name));
                 status.at("capacity").set("storage", size.to_string());
                 status.remove(STAGES);
             }

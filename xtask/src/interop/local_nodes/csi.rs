@@ -117,6 +117,7 @@ pub async fn a_volume_is_staged_once_grown_and_undone_in_order(lab: &Lab<'_>) ->
     lab.start("second", lab.user_of_data(), json!({"volumes": claimed("first")})).await?;
     lab.kubectl.run(r#"patch pvc first -p {"spec":{"resources":{"requests":{"storage":"2Mi"}}}}"#).await?;
     lab.wait("pvc/first", "jsonpath={.status.capacity.storage}=2Mi").await?;
+    expect::reads(&lab.get("pvc/first", ".status.conditions").await?, "")?;
     let volume = lab.volume_of("first").await?;
 
     lab.sh("second", "touch /data/busy").await?;
