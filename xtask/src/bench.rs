@@ -230,8 +230,11 @@ async fn measure(program: &Program, args: &Args) -> Result<Figures> {
         record(Row::Writes, f64::from(args.writes) / time.as_secs_f64());
     }
     if wanted(Work::Watch) {
-        let server = rested(Nodes::Default).await?;
-        record(Row::FanOut, requests::time_fan_out(&server.client()?).await?.as_secs_f64() * 1e3);
+        for connections in requests::WATCHERS_CONNECTIONS {
+            let server = rested(Nodes::Default).await?;
+            let time = requests::time_fan_out(&server.client()?, connections).await?;
+            record(Row::FanOut { connections }, time.as_secs_f64() * 1e3);
+        }
     }
     if wanted(Work::Apply) {
         let server = rested(Nodes::Default).await?;

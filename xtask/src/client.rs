@@ -9,8 +9,11 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::{BodyExt, Full};
-use hyper::{body::Incoming, client::conn::http1};
-use hyper_util::rt::TokioIo;
+use hyper::{
+    body::Incoming,
+    client::conn::{http1, http2},
+};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
@@ -82,6 +85,24 @@ impl Client {
         let socket = TcpStream::connect(&self.address).await?;
         socket.set_nodelay(true)?;
         Ok(self.tls.connect(self.name.clone(), socket).await?)
+    }
+
+    /// Gets `path` so many times at once over one HTTP/2 connection, as client-go would, and returns the bodies unread.
+    pub async fn get_multiplexed(&self, path: &str, times: usize) -> Result<Vec<Incoming>> {
+        let socket = TcpStream::connect(&self.address).await?;
+        socket.set_nodelay(true)?;
+        let stream = self.tls.with_alpn(vec![b"h2".into()]).connect(self.name.clone(), socket).await?;
+        let (mut sender, driver) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+        tokio::spawn(driver);
+        let mut bodies = Vec::new();
+        for _ in 0..times {
+            let mut request = Request::get(format!("https://{}{path}", self.address)).body(Full::<Bytes>::default())?;
+            request.headers_mut().extend(self.authorization.clone().map(|value| (header::AUTHORIZATION, value)));
+            let reply = timeout(PATIENCE, sender.send_request(request)).await??;
+            ensure!(reply.status().is_success(), "GET {path}: {}", reply.status());
+            bodies.push(reply.into_body());
+        }
+        Ok(bodies)
     }
 
     /// Opens a TLS connection, which carries one HTTP/1.1 request at a time.

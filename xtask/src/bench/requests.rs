@@ -14,6 +14,7 @@ use super::{binding, load};
 use crate::client::{Client, Connection, JSON};
 
 pub const WATCHERS: usize = 500;
+pub const WATCHERS_CONNECTIONS: [usize; 2] = [5, WATCHERS];
 pub const APPLIERS: usize = 16;
 const APPLIES_EACH: u32 = 100;
 const SAMPLES: usize = 21;
@@ -45,14 +46,17 @@ pub async fn time_list(client: &Client, count: u32) -> Result<Duration> {
     .await
 }
 
-/// From sending a write until every watcher, each on its own connection, has the whole event.
-pub async fn time_fan_out(client: &Client) -> Result<Duration> {
+/// From sending a write until every watcher has the whole event. Those that share connections use HTTP/2.
+pub async fn time_fan_out(client: &Client, connections: usize) -> Result<Duration> {
     let mut writer = client.connect().await?;
     let list: Value = serde_json::from_slice(&writer.get(CONFIG_MAPS).await?)?;
     let version = list["metadata"]["resourceVersion"].as_str().context("the list has no version")?;
     let (path, mut watches) = (format!("{CONFIG_MAPS}?watch=true&resourceVersion={version}"), Vec::new());
-    for _ in 0..WATCHERS {
-        watches.push(client.connect().await?.send(Method::GET, &path, JSON, Bytes::new()).await?.into_body());
+    for _ in 0..connections {
+        watches.extend(match WATCHERS / connections {
+            1 => vec![client.connect().await?.send(Method::GET, &path, JSON, Bytes::new()).await?.into_body()],
+            each => client.get_multiplexed(&path, each).await?,
+        });
     }
     median(async |round| {
         let name = format!("watched-{round}-x");
@@ -64,10 +68,15 @@ pub async fn time_fan_out(client: &Client) -> Result<Duration> {
 }
 
 async fn await_event(watch: &mut Incoming, name: &str) -> Result<()> {
-    let mut text = Vec::new();
-    while !(text.ends_with(b"\n") && str::from_utf8(&text)?.contains(name)) {
-        text.extend(watch.frame().await.context("a watch has ended")??.into_data().unwrap_or_default());
+    // The name comes early, and the client shares its cores with the server.
+    const HEAD_BYTES: usize = 192;
+    let (mut head, mut is_whole) = (Vec::with_capacity(HEAD_BYTES), false);
+    while !is_whole {
+        let data = watch.frame().await.context("a watch has ended")??.into_data().unwrap_or_default();
+        head.extend_from_slice(&data[..data.len().min(HEAD_BYTES - head.len())]);
+        is_whole = data.ends_with(b"\n");
     }
+    ensure!(str::from_utf8(&head)?.contains(name), "another event came: {}", head.escape_ascii());
     Ok(())
 }
 

@@ -23,7 +23,7 @@ pub enum Row {
     Listing,
     Spreading,
     Writes,
-    FanOut,
+    FanOut { connections: usize },
     Applies,
     OnePod,
     ManyPods,
@@ -48,7 +48,9 @@ impl Row {
             }
             Self::Writes => format!("{} durable creates of 1 KB, {} connections", args.writes, writes::CONNECTIONS),
             Self::Listing => format!("Listing those {} pods", args.pods),
-            Self::FanOut => format!("One write reaching {} watchers", requests::WATCHERS),
+            Self::FanOut { connections } => {
+                format!("One write reaching {} watchers, {connections} connections", requests::WATCHERS)
+            }
             Self::Applies => format!("Server-side apply, {} connections", requests::APPLIERS),
             Self::OnePod => format!("A real pod until Running, median of {}", pods::SINGLES),
             Self::ManyPods => format!("{} real pods until Running", pods::BATCH),
@@ -83,7 +85,7 @@ impl Row {
             }
             Self::Binding | Self::Spreading => format!("{value:.0} pods/s"),
             Self::Writes | Self::Applies => format!("{value:.0} writes/s"),
-            Self::Listing | Self::FanOut => format!("{value:.1} ms"),
+            Self::Listing | Self::FanOut { .. } => format!("{value:.1} ms"),
         }
     }
 
@@ -100,7 +102,7 @@ impl Row {
             Self::Start => Some(30.0),
             Self::Binding => Some(25.0),
             Self::IdleMemory | Self::Spreading | Self::Writes | Self::OnePod => Some(10.0),
-            Self::LoadedMemory | Self::Listing | Self::FanOut | Self::Applies | Self::ManyPods => Some(5.0),
+            Self::LoadedMemory | Self::Listing | Self::FanOut { .. } | Self::Applies | Self::ManyPods => Some(5.0),
             Self::NodeMemory => Some(1.0),
             Self::ScaleUp | Self::ScaleDown | Self::Play | Self::Why { .. } | Self::WhyMemory { .. } => None,
         }
