@@ -75,8 +75,12 @@ impl Cache {
     fn apply(&self, batch: &[Change]) {
         let mut listeners = self.0.listeners.lock();
         let mut contents = self.0.contents.write();
+        if contents.objects.is_empty() && batch.iter().all(|change| change.previous.is_none()) {
+            contents.objects = batch.iter().map(|change| change.object.clone()).collect();
+        } else {
+            batch.iter().for_each(|change| contents.objects.apply(change));
+        }
         for change in batch {
-            contents.objects.apply(change);
             contents.by_owner.apply(change);
             contents.pods_by_node.apply(change);
         }

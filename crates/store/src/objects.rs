@@ -29,6 +29,13 @@ impl Scope {
 #[derive(Clone, Default)]
 pub struct Objects(BTreeMap<Key, Arc<Object>>);
 
+/// Faster than inserting each, and it leaves the tree's nodes full.
+impl FromIterator<Arc<Object>> for Objects {
+    fn from_iter<I: IntoIterator<Item = Arc<Object>>>(objects: I) -> Self {
+        Self(objects.into_iter().map(|object| (object.key.clone(), object)).collect())
+    }
+}
+
 impl Objects {
     pub fn get(&self, key: &Key) -> Option<&Arc<Object>> {
         self.0.get(key)

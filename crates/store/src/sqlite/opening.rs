@@ -69,7 +69,7 @@ fn load(connection: &Connection, lacks_checksums: bool) -> Result<State, Cause> 
         return Err(Cause::Damage(verdict.lines().last().unwrap_or_default().to_owned()));
     }
     let mut latest = number(connection, "SELECT coalesce(max(revision), 1) FROM last_deletion")?;
-    let mut objects = Objects::default();
+    let mut objects = Vec::new();
     let last_column = if lacks_checksums { "" } else { ", checksum" };
     let query = format!("SELECT revision, resource, body, managed_fields{last_column} FROM objects");
     let mut statement = connection.prepare(&query)?;
@@ -78,10 +78,10 @@ fn load(connection: &Connection, lacks_checksums: bool) -> Result<State, Cause> 
         let revision = row.get::<_, i64>(0)?.cast_unsigned();
         let object = read(row, revision, lacks_checksums)
             .map_err(|damage| Cause::Damage(format!("the object at revision {revision} is unreadable: {damage}")))?;
-        objects.insert(&Arc::new(object));
+        objects.push(Arc::new(object));
         latest = latest.max(revision);
     }
-    Ok(State::new(objects, latest))
+    Ok(State::new(Objects::from_iter(objects), latest))
 }
 
 fn read(row: &Row, revision: u64, lacks_checksum: bool) -> Result<Object, Box<dyn std::error::Error>> {
