@@ -10,7 +10,7 @@ use crate::pod::Workload;
 use crate::pressure;
 
 /// Those that a kubelet allows without being told to.
-const SAFE_SYSCTLS: [&str; 12] = [
+pub const SAFE_SYSCTLS: [&str; 12] = [
     "kernel.shm_rmid_forced",
     "net.ipv4.ip_local_port_range",
     "net.ipv4.ip_local_reserved_ports",

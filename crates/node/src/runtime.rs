@@ -15,6 +15,7 @@ pub use node::{Check, Identity, Joining, NodeImage, Verdict};
 pub(crate) use task::Event;
 pub use task::{Effects, Grace, Launched, Progress, Pull, Report, Resizing, Task, User};
 
+pub use crate::admission::SAFE_SYSCTLS;
 pub use crate::disks::{ClaimedVolume, Folders, Hitch, StorageTimes};
 pub use crate::network::AddressPlan;
 pub use crate::pod::{Container, ContainerKind, Exit, Requirements, Workload, label};

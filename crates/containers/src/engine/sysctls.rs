@@ -1,23 +1,9 @@
 //! The kernel parameters that a pod may set: those that touch no other pod.
 
+use coracle_node::runtime::SAFE_SYSCTLS;
 use serde::{Deserialize, Serialize};
 
 use super::{Refusal, SandboxSpec};
-
-const SAFE: [&str; 12] = [
-    "kernel.shm_rmid_forced",
-    "net.ipv4.ip_local_port_range",
-    "net.ipv4.ip_local_reserved_ports",
-    "net.ipv4.ip_unprivileged_port_start",
-    "net.ipv4.ping_group_range",
-    "net.ipv4.tcp_fin_timeout",
-    "net.ipv4.tcp_keepalive_intvl",
-    "net.ipv4.tcp_keepalive_probes",
-    "net.ipv4.tcp_keepalive_time",
-    "net.ipv4.tcp_rmem",
-    "net.ipv4.tcp_syncookies",
-    "net.ipv4.tcp_wmem",
-];
 
 /// As under containerd 2, any user may listen on a low port and ping.
 const NETWORK_DEFAULTS: [(&str, &str); 2] =
@@ -37,7 +23,7 @@ pub fn settings(spec: &SandboxSpec) -> Result<Vec<(String, String)>, Refusal> {
     let mut settings = Vec::from_iter(NETWORK_DEFAULTS.iter().filter(|_| own_network).map(|it| setting(it.0, it.1)));
     for Sysctl { name, value } in &spec.security.sysctls {
         let name = name.replace('/', ".");
-        if !SAFE.contains(&name.as_str()) {
+        if !SAFE_SYSCTLS.contains(&name.as_str()) {
             return Err(Refusal::Sysctl { name });
         }
         let (namespace, own) = if name.starts_with("net.") { ("net", own_network) } else { ("ipc", !spec.host_ipc) };
