@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use coracle_api::{Api, ApiError, EventType, ListOptions, Request, Result, Watch};
 use coracle_model::time::{self, Timestamp};
-use coracle_model::world::yield_now;
+use coracle_model::world::{Sleep, yield_now};
 use coracle_model::{Object, World};
 use futures_util::stream;
 use serde_json::{Value, json};
@@ -30,6 +30,8 @@ struct Events {
     marks_initial_end: bool,
     next_bookmark: Timestamp,
     deadline: Timestamp,
+    /// For the earlier of the two. It is kept between events, as all timers share one lock.
+    alarm: Option<Sleep>,
     ended: bool,
 }
 
@@ -60,9 +62,10 @@ pub async fn serve(api: &Arc<Api>, request: &Request, query: &Query<'_>, rendere
         next_bookmark: if bookmarks { time::after(world.now(), BOOKMARK_INTERVAL) } else { Timestamp::MAX },
         deadline: time::after(world.now(), duration),
         world,
+        alarm: None,
         ended: false,
     };
-    let chunks = stream::unfold(events, |mut events| async { Some((events.next_chunk().await?, events)) });
+    let chunks = stream::unfold(Box::new(events), |mut events| async { Some((events.next_chunk().await?, events)) });
     Ok(reply::stream(content_type, chunks))
 }
 
@@ -96,15 +99,18 @@ impl Events {
             self.write_bookmark(json!({"k8s.io/initial-events-end": "true"}), chunk)?;
         } else if self.world.now() >= self.next_bookmark {
             self.next_bookmark = time::after(self.world.now(), BOOKMARK_INTERVAL);
+            self.alarm = None;
             self.write_bookmark(Value::Null, chunk)?;
         } else {
+            let due = self.next_bookmark.min(self.deadline);
+            let alarm = self.alarm.get_or_insert_with(|| self.world.sleep_until(due));
             tokio::select! {
                 biased;
                 events = self.watch.next() => match events? {
                     Some(events) => self.unsent = events.into(),
                     None => self.ended = true,
                 },
-                () = self.world.sleep_until(self.next_bookmark.min(self.deadline)) => {}
+                () = alarm => {}
             }
         }
         Ok(())

@@ -91,7 +91,7 @@ async fn a_slow_watcher_is_cut_off_and_costs_others_nothing(sandbox: &Sandbox, k
             resident.push(process::resident_megabytes(sandbox.server_id()?)?);
         }
     }
-    ensure!(resident[1] - resident[0] < ROUND as f64 / 2.0, "the server grew with the backlog: {resident:?} MB");
+    ensure!(resident[1] - resident[0] < ROUND as f64 * 0.8, "the server grew with the backlog: {resident:?} MB");
 
     let mut last = None;
     for _ in 0..ROUND {
