@@ -95,6 +95,10 @@ impl Backup {
         // Nobody knows how far the cluster got after its backup, but none makes a million writes a second.
         #[expect(clippy::disallowed_methods, reason = "no cluster runs, so there is no world")]
         let floor = Timestamp::now().as_microsecond().try_into().unwrap_or_default();
+        if !path.join(files::KEYS).exists() {
+            // Were they missing after a crash, `up` would make others.
+            keys::write(&folder, &self.keys)?;
+        }
         self.snapshot.install(&path.join(files::DATABASE), floor)?;
         keys::write(&folder, &self.keys)
     }

@@ -159,8 +159,13 @@ impl Cluster {
         Ok(self.report_components(settings).await?)
     }
 
+    /// Whether a start has ever been completed. Each writes the ComponentStatuses last.
+    fn is_filled(api: &Api) -> bool {
+        api.cache().object(&Resource::new("componentstatuses").key("", "scheduler")).is_some()
+    }
+
     async fn populate(api: &Arc<Api>, settings: &Settings) -> Result<Self, StartError> {
-        let is_new = api.cache().objects(Resource::NAMESPACES, "").is_empty();
+        let is_new = !Self::is_filled(api);
         bootstrap::ensure(&Client::new(api.clone(), "apiserver")).await?;
 
         let client = Client::new(api.clone(), "coracle");

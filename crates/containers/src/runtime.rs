@@ -43,7 +43,6 @@ use node::Node;
 use parking_lot::Mutex;
 use pod::Pod;
 use rustc_hash::FxHashMap;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::Semaphore;
 
 use crate::blocking;
@@ -134,9 +133,6 @@ impl Local {
 impl Parts {
     fn open(context: &Context, Settings { folder, images, oci_runtime }: Settings) -> std::result::Result<Self, Error> {
         check(oci_runtime.as_deref())?;
-        // Each container holds a connection open, and the usual soft limit is 1,024.
-        let open_files = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files }).map_err(io::Error::from)?;
         let starts = Semaphore::new(STARTS_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from));
         folder.create()?;
         let engine = Engine::open(engine::Config { folder: folder.engine(), oci_runtime })?;

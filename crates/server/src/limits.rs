@@ -100,6 +100,11 @@ impl Load {
         self.connections.take(1)
     }
 
+    /// For a request that has no seat yet, and waits for etcd or for the leader.
+    pub fn wait(&self) -> Result<Share> {
+        self.streams.take(1).ok_or_else(|| too_many("waiting requests"))
+    }
+
     pub fn seat(&self, head: &Parts, path: &ResourcePath, query: &Query) -> Result<Seat> {
         let is_read = head.method == Method::GET;
         let is_watch = is_read && (path.watch || (path.name.is_empty() && query.flag("watch") == Some(true)));

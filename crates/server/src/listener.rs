@@ -1,13 +1,18 @@
 //! Accepts TLS connections, and speaks HTTP/1.1 or HTTP/2 on each.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
 use std::time::Duration;
 
 use coracle_model::World;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
@@ -18,6 +23,8 @@ use crate::{Pki, PkiError, Server, limits};
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// As when the process is out of file descriptors.
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+/// After this long, a connection is probed or, if it has never had a request, closed.
+const SILENCE: Duration = Duration::from_secs(90);
 const STREAMS_PER_CONNECTION: u32 = 1000;
 
 /// A way for further listeners to reach a server.
@@ -55,6 +62,8 @@ impl Server {
         let Some(_counted) = self.load.connect() else { return };
         let world = self.api.world().clone();
         let _ = stream.set_nodelay(true);
+        // Or a client on a machine that has vanished would count for ever.
+        let _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(SILENCE));
         let stream = tokio::select! {
             biased;
             handshake = tls.accept(stream) => match handshake {
@@ -65,9 +74,18 @@ impl Server {
         };
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let peer = certificate.and_then(|der| user_of_certificate(der)).map(Arc::new);
+        let is_multiplexed = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         let overdue = Arc::new(Notify::new());
-        let hang_up = overdue.clone();
+        let (hang_up, is_used) = (overdue.clone(), AtomicBool::new(false));
+        let (is_used, silence) = (&is_used, world.sleep(SILENCE));
+        let unused = async {
+            silence.await;
+            if is_used.load(Relaxed) {
+                std::future::pending().await
+            }
+        };
         let service = service_fn(move |request| {
+            is_used.store(true, Relaxed);
             let (server, peer, hang_up) = (self.clone(), peer.clone(), hang_up.clone());
             // Boxed, because hyper keeps room for the future in every connection.
             Box::pin(async move {
@@ -77,14 +95,30 @@ impl Server {
         });
         let mut http = auto::Builder::new(Spawner(world));
         http.http2().max_concurrent_streams(STREAMS_PER_CONNECTION);
+        let connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
         tokio::select! {
             biased;
-            outcome = http.serve_connection_with_upgrades(TokioIo::new(stream), service) => if let Err(error) = outcome {
+            outcome = in_batches(connection, is_multiplexed) => if let Err(error) = outcome {
                 tracing::debug!(%error, "a connection ended badly");
             },
+            () = unused => {}
             () = overdue.notified() => tracing::info!("closed a connection that left a large reply unread"),
         }
     }
+}
+
+/// A stream that has something to send wakes its connection, which would run next and write just that. If it lets the
+/// other tasks go first, one write carries what all its streams have.
+fn in_batches<F: Future>(mut connection: Pin<&mut F>, is_multiplexed: bool) -> impl Future<Output = F::Output> {
+    let mut has_waited = false;
+    poll_fn(move |context| {
+        has_waited = is_multiplexed && !has_waited;
+        if has_waited {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        connection.as_mut().poll(context)
+    })
 }
 
 #[derive(Clone)]

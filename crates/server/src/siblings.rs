@@ -53,6 +53,7 @@ impl Server {
         let caller = head.headers.remove(CALLER).filter(|_| is_admin);
         let route = Route::parse(head.uri.path());
         let prepare = async {
+            let _waiting = self.load.wait()?;
             if !self.may_be_stale(&route, &head) {
                 self.api.catch_up().await?;
             }

@@ -101,6 +101,9 @@ impl Store {
         if format != FORMAT {
             return Err(EtcdError::Format(format));
         }
+        // This moves the head, so that no watch resumes from before a restore. A full etcd refuses it, and is still read.
+        let absent = etcd.layout.key("absent");
+        drop(etcd.put_if_unchanged(&absent, 0, Operation::delete(absent.clone())).await);
         let listed = etcd.list().await?;
         let (writes, inbox) = mpsc::unbounded_channel();
         world.spawn(etcd.clone().mirror(listed));

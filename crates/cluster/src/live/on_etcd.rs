@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_api::{Api, Outside};
-use coracle_model::{Resource, World};
+use coracle_model::World;
 use coracle_reconcile::Context;
 use coracle_server::{Outbound, Pki, Server, Tokens};
 use coracle_store::{DataFolder, Etcd, EtcdError, EtcdSettings, Store};
@@ -160,9 +160,8 @@ struct Candidate {
 impl Candidate {
     /// Applies `settings`, and either leads at once or stands by.
     async fn begin(self, settings: &Settings) -> Result<Cluster, StartError> {
-        // Only the leader fills a new cluster, and it writes the ComponentStatuses last.
-        let is_filled = || self.api.cache().object(&Resource::new("componentstatuses").key("", "scheduler")).is_some();
-        while !self.etcd.campaign(&self.introduction).await? && !is_filled() {
+        // Only the leader fills a new cluster.
+        while !self.etcd.campaign(&self.introduction).await? && !Cluster::is_filled(&self.api) {
             self.api.world().sleep(PAUSE).await;
             self.etcd.catch_up().await?;
         }

@@ -16,6 +16,7 @@ use coracle_model::views::NodeState;
 use coracle_model::yaml;
 use coracle_server::Limits;
 use futures_util::FutureExt;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::location::{Location, for_shell};
@@ -99,6 +100,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     };
     // On a full disk, complaining of a line that cannot be logged would panic.
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+    // Each connection and each container is an open file, and the usual soft limit is 1,024. Where it cannot be raised, it holds.
+    let open_files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
     // Dropping the runtime waits for the containers that are being started.
     let (folder, was_interrupted) = tokio::runtime::Runtime::new()?.block_on(serve(args, settings))?;
     if was_interrupted {
