@@ -121,7 +121,7 @@ async fn a_volume_that_cannot_be_made_says_why_unless_nothing_uses_it() {
     let node = Node::new().await;
     for (name, source, cause) in [
         ("a", "nfs: {server: example.invalid, path: /}", "local nodes do not support nfs volumes"),
-        ("b", "persistentVolumeClaim: {claimName: data}", "local nodes do not support persistentVolumeClaim volumes"),
+        ("b", "persistentVolumeClaim: {claimName: data}", "PVC is not bound"),
         ("c", "emptyDir: {medium: HugePages}", "local nodes do not support the emptyDir medium HugePages"),
         ("d", "secret: {secretName: absent}", r#"secret "absent" not found"#),
         ("e", "secret: {secretName: keys, items: [{key: b, path: b}]}", "references non-existent secret key: b"),
