@@ -8,6 +8,7 @@ mod planning;
 mod playing;
 mod pods;
 mod requests;
+mod resetting;
 mod scaling;
 mod server;
 mod table;
@@ -87,6 +88,8 @@ enum Work {
     Why,
     /// `coracle test` on twelve hours of a cluster with churn, likewise
     Play,
+    /// `coracle reset`, and `coracle clock advance` by a day, likewise
+    Reset,
     /// Whole clusters up to upstream's stated limit, likewise
     Scale,
 }
@@ -109,10 +112,9 @@ impl Args {
 
     fn needs_servers(&self) -> bool {
         self.work.is_empty()
-            || self
-                .work
-                .iter()
-                .any(|work| !matches!(work, Work::ScaleUp | Work::ScaleDown | Work::Why | Work::Play | Work::Scale))
+            || self.work.iter().any(|work| {
+                !matches!(work, Work::ScaleUp | Work::ScaleDown | Work::Why | Work::Play | Work::Reset | Work::Scale)
+            })
     }
 }
 
@@ -158,6 +160,10 @@ pub async fn run(args: Args) -> Result<()> {
     }
     if args.only != Some(Side::Upstream) && args.wants(Work::Play) {
         coracle.insert(Row::Play, playing::measure(&args.binary()?).await?.as_secs_f64() * 1e3);
+    }
+    if args.only != Some(Side::Upstream) && args.wants(Work::Reset) {
+        coracle.insert(Row::Reset, resetting::reset(&args.binary()?).await?.as_secs_f64() * 1e3);
+        coracle.insert(Row::Advance, resetting::advance_a_day(&args.binary()?).await?.as_secs_f64() * 1e3);
     }
     if args.only != Some(Side::Upstream) && args.wants(Work::ScaleUp) {
         coracle.insert(Row::ScaleUp, planning::scale_up()?.as_secs_f64() * 1e3);

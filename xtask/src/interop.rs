@@ -7,6 +7,7 @@ mod apply;
 mod autoscaling;
 mod bad_input;
 mod browser;
+mod clock;
 mod comparisons;
 mod consistency;
 mod conversion;
@@ -27,6 +28,7 @@ mod overload;
 mod parity;
 mod reads;
 mod report;
+mod reset;
 mod scenarios;
 mod shop;
 mod simulated_backends;
@@ -166,6 +168,8 @@ pub async fn run(args: Args) -> Result<()> {
         autoscaling::CASES,
         simulated_pods::CASES,
         faults::CASES,
+        clock::CASES,
+        reset::CASES,
         images::CASES,
         validation::CASES,
         report::CASES,

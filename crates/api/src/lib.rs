@@ -21,6 +21,7 @@ mod questions;
 pub mod quota;
 mod read;
 mod request;
+mod reset;
 mod selection;
 pub mod subresources;
 pub mod validation;
@@ -68,7 +69,7 @@ pub struct Api {
 }
 
 /// What the API needs from above. Requests that need a part which is absent are refused.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Outside {
     pub signer: Option<Arc<dyn TokenSigner>>,
     pub transport: Option<Arc<dyn outbound::Transport>>,
@@ -126,6 +127,11 @@ impl Api {
     pub async fn catch_up(&self) -> Result<()> {
         let Some(etcd) = self.etcd() else { return Ok(()) };
         etcd.catch_up().await.map_err(|error| ApiError::new(Reason::ServiceUnavailable, error))
+    }
+
+    /// Makes the offset of the world's clock durable.
+    pub async fn save_clock(&self) -> Result<()> {
+        Ok(self.store.save_clock().await?)
     }
 
     /// What components register here is served on `/metrics`.

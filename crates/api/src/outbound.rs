@@ -75,7 +75,7 @@ impl Api {
         let reply = tokio::select! {
             biased;
             reply = transport.post(&destination, &path, review.to_string().into_bytes()) => reply.map_err(|cause| failed(&cause))?,
-            () = self.world.sleep(timeout) => return Err(failed("context deadline exceeded")),
+            () = self.world.real_sleep(timeout) => return Err(failed("context deadline exceeded")),
         };
         serde_json::from_slice(&reply)
             .map_err(|error| CallError::Failed(format!("received invalid webhook response: {error}")))

@@ -43,9 +43,7 @@ impl Api {
             }
             Ok(object) => Ok(Some(object)),
             Err(WriteError::Exists | WriteError::Conflict) => Ok(None),
-            Err(error @ WriteError::Disk(_)) => Err(ApiError::unsaved(error)),
-            Err(error @ WriteError::Unknown(_)) => Err(ApiError::new(Reason::Timeout, error)),
-            Err(error @ WriteError::Stopped) => Err(ApiError::new(Reason::ServiceUnavailable, error)),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -92,4 +90,15 @@ pub(crate) fn check(request: &Request, object: &Value, rules: impl FnOnce(Field)
     let group = text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
     let name = object["metadata"]["name"].as_str().unwrap_or(&request.key.name);
     Err(ApiError::invalid(group, text(&object["kind"]), name, &errors))
+}
+
+impl From<WriteError> for ApiError {
+    fn from(error: WriteError) -> Self {
+        match error {
+            WriteError::Exists | WriteError::Conflict => Self::new(Reason::Conflict, error),
+            WriteError::Disk(_) => Self::unsaved(error),
+            WriteError::Unknown(_) => Self::new(Reason::Timeout, error),
+            WriteError::Stopped | WriteError::Rewound => Self::new(Reason::ServiceUnavailable, error),
+        }
+    }
 }

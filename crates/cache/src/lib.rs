@@ -144,6 +144,11 @@ impl Cache {
         listeners.push(listener);
     }
 
+    /// Drops every listener. Many hold the cache, which would otherwise never be freed.
+    pub fn dismiss_listeners(&self) {
+        drop(std::mem::take(&mut *self.0.listeners.lock()));
+    }
+
     /// [`Self::listen`] as a stream, for a component that keeps state of its own. It must keep up.
     pub fn subscribe(&self, resources: &[Resource]) -> mpsc::UnboundedReceiver<Change> {
         let (sender, changes) = mpsc::unbounded_channel();

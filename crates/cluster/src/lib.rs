@@ -12,13 +12,14 @@ pub mod kubeconfig;
 mod live;
 pub mod local;
 mod manifest;
+mod stethoscope;
 mod system_objects;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use coracle_api::{Api, ApiError, Client, Outside, bootstrap};
-use coracle_fleet::{Equipment, Folders, Stethoscope};
+use coracle_fleet::{Equipment, Folders};
 use coracle_model::{Resource, World, fleet};
 use coracle_reconcile::Context;
 pub use coracle_store::EtcdSettings;
@@ -62,6 +63,7 @@ pub enum StartError {
 
 const DEFAULT_NODES: u32 = 3;
 
+#[derive(Clone)]
 pub struct Settings {
     pub scheduler: bool,
     /// Every loop but the scheduler, and every object that a bare API server lacks.
@@ -138,6 +140,12 @@ impl Cluster {
     }
 
     async fn start_components(&mut self, settings: &Settings, surroundings: Surroundings) -> Result<(), StartError> {
+        self.run_components(settings, surroundings);
+        Ok(self.report_components(settings).await?)
+    }
+
+    /// It writes nothing itself, and a reset calls it again.
+    fn run_components(&mut self, settings: &Settings, surroundings: Surroundings) {
         let api = self.api().clone();
         system_objects::keep(&Context::new(&api, "apiserver"));
         if settings.scheduler {
@@ -150,13 +158,11 @@ impl Cluster {
             );
             let context = Context::new(&api, "fleet");
             let local = surroundings.local.map_or_else(local::none_in_virtual_time, |supply| supply(&context));
-            let stethoscope: Stethoscope = Box::new(move |node, due, now| pulses.hear(node, due, now));
-            let stethoscope = (!settings.leases_are_read).then_some(stethoscope);
+            let stethoscope = Some(stethoscope::between(api.world(), pulses, settings.leases_are_read));
             let equipment = Equipment { stethoscope, disk_folders: surroundings.disk_folders };
             api.attach_nodes(Arc::downgrade(&coracle_fleet::start(&context, local.clone(), equipment)));
             self.local = Some(local);
         }
-        Ok(self.report_components(settings).await?)
     }
 
     /// Whether a start has ever been completed. Each writes the ComponentStatuses last.

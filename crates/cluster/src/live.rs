@@ -1,12 +1,17 @@
 //! A cluster in real time, with a folder and a server.
 
+mod clock;
+mod controls;
 mod on_etcd;
+mod points;
+mod reset;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use controls::Controls;
 use coracle_api::Outside;
 use coracle_model::World;
 use coracle_reconcile::Context;
@@ -28,9 +33,12 @@ pub enum Storage {
 }
 
 pub struct LiveCluster {
+    /// As it was started. A reset retires its API and its client: [`Self::client`] gives the current one.
     pub cluster: Cluster,
     pub url: String,
     folder: DataFolder,
+    /// Absent on etcd.
+    controls: Option<Arc<Controls>>,
 }
 
 impl LiveCluster {
@@ -66,7 +74,7 @@ impl LiveCluster {
         };
         let (authority, local) = (Some(pki.authority.certificate.clone()), Some(containers.supplier(settings, sender)));
         let surroundings = Surroundings { outside, authority, local, disk_folders: containers.disk_folders(&world) };
-        let mut cluster = Cluster::start(&world, store, settings, surroundings).await?;
+        let mut cluster = Cluster::start(&world.part("first"), store, settings, surroundings).await?;
         let server = containers.offer_images(Server::new(cluster.api().clone(), &pki).with_limits(settings.limits));
         if settings.controllers {
             coracle_server::signer::start(&Context::new(cluster.api(), "kube-controller-manager"), &pki)?;
@@ -78,12 +86,14 @@ impl LiveCluster {
         settle(&world).await;
         let lack = cluster.local.as_ref().and_then(|supply| supply.peek()?.as_ref().err().cloned());
         if let Some(lack) = lack.clone().filter(|_| local::are_asked_for(settings)) {
-            Self { cluster, url, folder }.stop().await;
+            Self { cluster, url, folder, controls: None }.stop().await;
             return Err(StartError::LocalNodes(lack));
         }
         cluster.warnings.extend(lack.map(String::from));
-        world.spawn(serve_pods(server.listen(listener, &pki)?, from_pods));
-        Ok(Self { cluster, url, folder })
+        let gate = server.listen(listener, &pki)?;
+        world.spawn(serve_pods(gate.clone(), from_pods));
+        let controls = Some(Controls::attach(&cluster, gate, settings, pki, containers));
+        Ok(Self { cluster, url, folder, controls })
     }
 
     /// The containers of local nodes go on running. The folder is still locked, for a caller who would [`local::sweep`].

@@ -116,7 +116,10 @@ impl Controller {
     /// When the node counts as lost, unless it is heard from.
     fn deadline(&self, node: &Node) -> Option<Timestamp> {
         let grace = if node.condition("Ready").is_some() { GRACE_SECONDS } else { STARTUP_GRACE_SECONDS };
-        Some(time::after_seconds(self.pulses.last(node.name())?, grace))
+        let (pulse, Context { cache, world, .. }) = (self.pulses.last(node.name())?, &self.context);
+        // Another process beats for a node that is no Instance, and cannot keep up with a clock that is advanced.
+        let is_own = cache.object(&Resource::INSTANCES.key("", node.name().clone())).is_some();
+        Some(time::after_seconds(if is_own { pulse.at } else { pulse.but_for_skips(world) }, grace))
     }
 
     async fn mark_unknown(&self, node: &Node) -> Result<Node> {

@@ -1,12 +1,15 @@
 //! One module for each command.
 
 pub mod backup;
+pub mod clock;
 pub mod down;
 pub mod image;
 pub mod kubeconfig;
 pub mod list;
 pub mod node;
+mod own_routes;
 pub mod report;
+pub mod reset;
 pub mod restore;
 pub mod serve;
 pub mod source;

@@ -8,7 +8,9 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{backup, down, image, kubeconfig, list, node, report, restore, serve, test, up, validate, why};
+use commands::{
+    backup, clock, down, image, kubeconfig, list, node, report, reset, restore, serve, test, up, validate, why,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -31,6 +33,12 @@ enum Command {
     Backup(backup::Args),
     /// Make a cluster from a backup
     Restore(restore::Args),
+    /// Show a running cluster's time, or advance it
+    #[command(after_help = clock::EXAMPLES)]
+    Clock(clock::Args),
+    /// Return a running cluster to a saved point, or save one
+    #[command(after_help = reset::EXAMPLES)]
+    Reset(reset::Args),
     /// Check that a cluster's groups, nodes and critical pods are well
     Validate(validate::Args),
     /// Say why something is stuck, in any cluster, dump or log, and what would fix it
@@ -61,6 +69,8 @@ fn main() -> ExitCode {
         Command::Kubeconfig(location) => kubeconfig::run(&location),
         Command::Backup(args) => backup::run(&args),
         Command::Restore(args) => restore::run(&args),
+        Command::Clock(args) => clock::run(args),
+        Command::Reset(args) => reset::run(args),
         Command::Validate(args) => validate::run(args),
         Command::Why(args) => why::run(&args),
         Command::Node(action) => node::run(action),

@@ -105,9 +105,18 @@ impl LiveCluster {
         snapshot.placeholder = placeholder(&self.server).await;
         if snapshot.placeholder.is_none() {
             survey::survey(&self.client, wanted, self.default_namespace(), &mut snapshot).await?;
+            if snapshot.gap(Resource::INSTANCES, "").is_none() {
+                snapshot.taken = own_time(&self.client).await.unwrap_or(snapshot.taken);
+            }
         }
         Ok(snapshot)
     }
+}
+
+/// The clock of a cluster of coracle's may have been advanced.
+async fn own_time(client: &kube::Client) -> Option<Timestamp> {
+    let server = server::Server { transport: client, patience: SILENCE_LIMIT };
+    server.value("/coracle/v1/clock").await.ok()?["now"].as_str()?.parse().ok()
 }
 
 /// A name that does not resolve here may still do so for a proxy.

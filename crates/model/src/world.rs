@@ -6,37 +6,56 @@
 mod activity;
 mod chance;
 mod clock;
+mod skip;
 
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use activity::Activity;
 pub use activity::Hold;
+use activity::{Activity, Part};
 pub use chance::Chance;
 use clock::Clock;
 pub use clock::Sleep;
+pub use skip::Skip;
 pub use tokio::task::AbortHandle;
+use tokio::task::JoinHandle;
 
 use crate::time::{self, Timestamp};
 
 #[derive(Clone)]
 pub struct World {
     clock: Arc<Clock>,
+    /// Never advanced. A simulated world has only the one clock.
+    real_clock: Arc<Clock>,
     activity: Arc<Activity>,
+    part: Option<Arc<Part>>,
     seed: [u8; 32],
 }
 
 impl World {
     /// Call it inside a tokio runtime that has timers.
     pub fn real() -> Self {
-        let world = Self { clock: Arc::new(Clock::real()), activity: Arc::default(), seed: chance::system_seed() };
+        let (clock, real_clock) = (Arc::new(Clock::real()), Arc::new(Clock::real()));
+        let world = Self { clock, real_clock, activity: Arc::default(), part: None, seed: chance::system_seed() };
         world.spawn(world.clock.clone().follow_real_time());
+        world.spawn(world.real_clock.clone().follow_real_time());
         world
     }
 
     pub fn simulated(seed: u64) -> Self {
-        Self { clock: Arc::new(Clock::stopped()), activity: Arc::default(), seed: chance::expand(seed) }
+        let clock = Arc::new(Clock::stopped());
+        Self { real_clock: clock.clone(), clock, activity: Arc::default(), part: None, seed: chance::expand(seed) }
+    }
+
+    /// The same world, for tasks that [`Self::end_part`] ends together. A part's random streams follow from `name`.
+    pub fn part(&self, name: &str) -> Self {
+        Self { part: Some(Arc::default()), seed: self.chance(name).bytes(), ..self.clone() }
+    }
+
+    /// For tasks that outlive this part.
+    pub fn whole(&self) -> Self {
+        Self { part: None, ..self.clone() }
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -55,6 +74,29 @@ impl World {
         Sleep::new(self.clock.clone(), deadline)
     }
 
+    /// The time as other processes have it. Credentials and the patience with a peer are measured in this.
+    pub fn real_now(&self) -> Timestamp {
+        self.real_clock.now()
+    }
+
+    pub fn real_sleep(&self, duration: Duration) -> Sleep {
+        self.real_sleep_until(time::after(self.real_now(), duration))
+    }
+
+    pub fn real_sleep_until(&self, deadline: Timestamp) -> Sleep {
+        Sleep::new(self.real_clock.clone(), deadline)
+    }
+
+    /// How far [`Self::now`] is ahead of [`Self::real_now`].
+    pub fn offset(&self) -> Duration {
+        if self.is_simulated() { Duration::ZERO } else { self.clock.offset() }
+    }
+
+    /// Takes up the offset of an earlier process, before there are any timers. The clock never goes back.
+    pub fn resume_at(&self, offset: Duration) {
+        self.clock.jump(offset.saturating_sub(self.clock.offset()));
+    }
+
     /// The random stream of this name. Streams are independent, so one more draw in one leaves the others alone;
     /// asking for a name again starts its stream again.
     pub fn chance(&self, stream: &str) -> Chance {
@@ -63,7 +105,24 @@ impl World {
 
     /// Runs `task` until it ends or the world stops. A loop that may never have to wait should [`yield_now`].
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
-        self.activity.spawn(task)
+        self.activity.spawn(self.part.clone(), task)
+    }
+
+    /// Runs a task that the world does not count, so that it may wait for the world to settle.
+    /// It gives nothing if the world stops first.
+    #[expect(clippy::disallowed_methods, reason = "the one place where a task is spawned outside the world")]
+    pub fn spawn_outside<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<Option<T>> {
+        let activity = self.activity.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = activity.stopped() => None,
+                outcome = task => Some(outcome),
+            }
+        })
     }
 
     /// Keeps the world unsettled while work goes on outside its tasks, such as on the disk's thread.
@@ -88,10 +147,17 @@ impl World {
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.activity.is_stopping()
+        self.activity.is_stopping() || self.part.as_deref().is_some_and(Part::has_ended)
     }
 
-    /// Ends every task, and waits until they have been dropped.
+    /// Ends the tasks of this part, now and as they are spawned, and waits until they have been dropped.
+    pub async fn end_part(&self) {
+        if let Some(part) = &self.part {
+            self.activity.end(part).await;
+        }
+    }
+
+    /// Ends every task of every part, and waits until they have been dropped.
     pub async fn stop(&self) {
         self.activity.stop().await;
     }
@@ -159,6 +225,29 @@ mod tests {
         let deadline = time::after(world.now(), Duration::from_millis(5));
         world.sleep_until(deadline).await;
         assert!(world.now() >= deadline);
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+    async fn a_skip_is_exact_and_passes_real_timers_by() {
+        let world = World::real();
+        let (minutes, mut patience) = (record_ticks(&world), world.real_sleep(Duration::from_secs(100)));
+        let skip = world.skip(Duration::from_secs(200));
+        while skip.step().await {}
+        assert_eq!((world.offset(), world.time_to_skip()), (Duration::from_secs(200), Duration::ZERO));
+        assert_eq!(*minutes.lock(), [1, 2, 3]);
+        assert_eq!(futures_util::FutureExt::now_or_never(&mut patience), None);
+    }
+
+    #[tokio::test]
+    async fn a_part_ends_alone() {
+        let world = World::simulated(1);
+        let part = world.part("first");
+        let (ended, lasting) = (record_ticks(&part), record_ticks(&part.whole()));
+        part.end_part().await;
+        assert_eq!(Arc::strong_count(&ended), 1);
+        let late = record_ticks(&part);
+        world.advance(Duration::from_secs(60)).await;
+        assert_eq!([ended, late, lasting].map(|minutes| minutes.lock().len()), [0, 0, 1]);
     }
 
     #[tokio::test]

@@ -25,9 +25,9 @@ const STATUS_SECONDS: i64 = 300;
 /// This many nodes beat in the same instant, so that they share a commit. The next ones beat a second later.
 const NODES_IN_STEP: u32 = 512;
 
-/// Tells the node controller that a node has beaten: its name, when the beat was due, and the time. Where nobody else
-/// reads Leases that saves a write for each beat, and they are renewed only once an hour.
-pub type Stethoscope = Box<dyn Fn(&str, Timestamp, Timestamp) + Send + Sync>;
+/// Tells the node controller that a node has beaten: its name, when the beat was due, and the time. It answers true
+/// while nobody else reads Leases. That saves a write for each beat: they are renewed only once an hour.
+pub type Stethoscope = Box<dyn Fn(&str, Timestamp, Timestamp) -> bool + Send + Sync>;
 
 /// Type, status, reason and message, and the reason of the event that tells of it.
 type Statement = [&'static str; 5];
@@ -112,8 +112,8 @@ pub async fn beat(agent: Arc<Agent>, name: Text) -> Result<Next> {
     let now = context.world.now();
     let lag = i64::from(host.subnet.number / NODES_IN_STEP);
     let due = Timestamp::from_second(now.as_second() - (now.as_second() - lag).rem_euclid(BEAT_SECONDS)).unwrap_or(now);
-    agent.stethoscope.iter().for_each(|tell| tell(&name, due, now));
-    let slack = if agent.stethoscope.is_some() { UNREAD_LEASE_SECONDS } else { 0 };
+    let is_heard = agent.stethoscope.as_ref().is_some_and(|tell| tell(&name, due, now));
+    let slack = if is_heard { UNREAD_LEASE_SECONDS } else { 0 };
     renew_lease(context, &host, time::after_seconds(due, -slack), now).await?;
     let is_short = pressure::is_short(&host);
     if is_short {

@@ -172,7 +172,7 @@ impl Aggregator {
         let reply = tokio::select! {
             biased;
             reply = self.outbound.fetch(&destination, path, request, Vec::new()) => reply.map_err(|cause| failed(&cause))?,
-            () = self.api.world().sleep(DISCOVERY_TIMEOUT) => return Err(failed(&"timed out")),
+            () = self.api.world().real_sleep(DISCOVERY_TIMEOUT) => return Err(failed(&"timed out")),
         };
         serde_json::from_slice(&reply).map_err(|cause| failed(&cause))
     }

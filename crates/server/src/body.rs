@@ -27,7 +27,7 @@ async fn in_time<T>(world: &World, reading: impl Future<Output = T>) -> Option<T
     tokio::select! {
         biased;
         outcome = reading => Some(outcome),
-        () = world.sleep(PATIENCE) => None,
+        () = world.real_sleep(PATIENCE) => None,
     }
 }
 

@@ -70,7 +70,7 @@ impl Server {
         self.api.world().spawn(async move {
             tokio::select! {
                 biased;
-                () = world.sleep(LINGER) => {}
+                () = world.real_sleep(LINGER) => {}
                 () = async { while let Some(Ok(_)) = rest.frame().await {} } => {}
             }
         });

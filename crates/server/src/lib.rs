@@ -5,6 +5,7 @@ mod aggregation;
 mod authenticate;
 mod body;
 mod channels;
+pub mod controls;
 mod discovery;
 mod documents;
 mod health;
@@ -47,7 +48,7 @@ use http::Method;
 use http::request::Parts;
 use hyper::body::Incoming;
 pub use limits::Limits;
-pub use listener::Gate;
+pub use listener::{Gate, Pause};
 use metrics::Metrics;
 pub use outbound::Outbound;
 pub use pki::{Identity, Pki, PkiError};
@@ -59,6 +60,7 @@ pub use tokens::Tokens;
 pub struct Server {
     api: Arc<Api>,
     aggregator: Arc<Aggregator>,
+    controls: controls::Slot,
     documents: Documents,
     images: Option<Arc<dyn images::Store>>,
     load: limits::Load,
@@ -74,10 +76,26 @@ impl Server {
         Self {
             aggregator: Aggregator::start(&api, pki),
             api,
+            controls: controls::Slot::default(),
             documents: Documents::default(),
             images: None,
             load: limits::Load::new(Limits::default()),
             metrics: Metrics::default(),
+            siblings: None,
+            turns: AtomicUsize::default(),
+        }
+    }
+
+    /// The same server, for the API that a reset has made. Only a server that is alone is reset.
+    fn successor(&self, api: Arc<Api>, pki: &Pki) -> Self {
+        Self {
+            aggregator: Aggregator::start(&api, pki),
+            api,
+            controls: self.controls.clone(),
+            documents: Documents::default(),
+            images: self.images.clone(),
+            load: self.load.clone(),
+            metrics: self.metrics.clone(),
             siblings: None,
             turns: AtomicUsize::default(),
         }
@@ -127,6 +145,9 @@ impl Server {
                 self.api.authorize(&user, Action::Path { verb: &head.method.as_str().to_lowercase(), path: &path })?;
                 if path == images::PATH {
                     return self.serve_images(&head.method, &query, body).await;
+                }
+                if controls::PATHS.contains(&path.as_str()) {
+                    return Box::pin(self.serve_controls(&head.method, &path, &query)).await;
                 }
                 if head.method != Method::GET && head.method != Method::HEAD {
                     return Err(method_not_allowed());

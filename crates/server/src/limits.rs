@@ -59,6 +59,7 @@ impl Default for Limits {
 }
 
 /// What is in use, of each of the [`Limits`].
+#[derive(Clone)]
 pub struct Load {
     reads: Gauge,
     writes: Gauge,

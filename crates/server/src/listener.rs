@@ -3,21 +3,23 @@
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::time::Duration;
 
+use coracle_api::Api;
 use coracle_model::World;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, RwLock, RwLockWriteGuard};
 use tokio_rustls::TlsAcceptor;
 
 use crate::authenticate::user_of_certificate;
+use crate::controls::{Controls, Slot};
 use crate::{Pki, PkiError, Server, limits};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,57 +29,85 @@ const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 const SILENCE: Duration = Duration::from_secs(90);
 const STREAMS_PER_CONNECTION: u32 = 1000;
 
-/// A way for further listeners to reach a server.
+/// The way from listeners to a server. It and its connections outlast a reset, which replaces the server.
 #[derive(Clone)]
 pub struct Gate {
-    server: Arc<Server>,
+    server: Arc<RwLock<Arc<Server>>>,
+    controls: Slot,
+    load: limits::Load,
     tls: TlsAcceptor,
+    world: World,
 }
 
-impl Gate {
-    /// It never returns.
-    pub async fn serve(self, listener: TcpListener) {
-        let world = self.server.api.world();
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => drop(world.spawn(self.server.clone().converse(self.tls.clone(), stream))),
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    world.sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
-                }
-            }
-        }
+/// New requests wait while this lives. Those under way go on, and so do watches.
+pub struct Pause<'a>(RwLockWriteGuard<'a, Arc<Server>>);
+
+impl Pause<'_> {
+    /// Later requests go to `api`.
+    pub fn switch_to(&mut self, api: Arc<Api>, pki: &Pki) {
+        *self.0 = Arc::new(self.0.successor(api, pki));
     }
 }
 
 impl Server {
     /// Serves until the world stops.
     pub fn listen(self, listener: TcpListener, pki: &Pki) -> Result<Gate, PkiError> {
-        let gate = Gate { tls: TlsAcceptor::from(Arc::new(pki.tls()?)), server: Arc::new(self) };
-        gate.server.api.world().spawn(gate.clone().serve(listener));
+        let gate = Gate {
+            controls: self.controls.clone(),
+            load: self.load.clone(),
+            tls: TlsAcceptor::from(Arc::new(pki.tls()?)),
+            world: self.api.world().whole(),
+            server: Arc::new(RwLock::new(Arc::new(self))),
+        };
+        gate.world.spawn(gate.clone().serve(listener));
         Ok(gate)
     }
+}
 
-    async fn converse(self: Arc<Self>, tls: TlsAcceptor, stream: TcpStream) {
+impl Gate {
+    /// It never returns.
+    pub async fn serve(self, listener: TcpListener) {
+        let gate = Arc::new(self);
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(gate.world.spawn(gate.clone().converse(stream))),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    gate.world.real_sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                }
+            }
+        }
+    }
+
+    pub async fn pause(&self) -> Pause<'_> {
+        Pause(self.server.write().await)
+    }
+
+    /// Only the first call counts.
+    pub fn attach(&self, controls: Weak<dyn Controls>) {
+        let _ = self.controls.set(controls);
+    }
+
+    async fn converse(self: Arc<Self>, stream: TcpStream) {
         let Some(_counted) = self.load.connect() else { return };
-        let world = self.api.world().clone();
+        let world = self.world.clone();
         let _ = stream.set_nodelay(true);
         // Or a client on a machine that has vanished would count for ever.
         let _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(SILENCE));
         let stream = tokio::select! {
             biased;
-            handshake = tls.accept(stream) => match handshake {
+            handshake = self.tls.accept(stream) => match handshake {
                 Ok(stream) => stream,
                 Err(error) => return tracing::info!(%error, "a TLS handshake failed"),
             },
-            () = world.sleep(HANDSHAKE_TIMEOUT) => return,
+            () = world.real_sleep(HANDSHAKE_TIMEOUT) => return,
         };
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let peer = certificate.and_then(|der| user_of_certificate(der)).map(Arc::new);
         let is_multiplexed = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         let overdue = Arc::new(Notify::new());
         let (hang_up, is_used) = (overdue.clone(), AtomicBool::new(false));
-        let (is_used, silence) = (&is_used, world.sleep(SILENCE));
+        let (is_used, silence) = (&is_used, world.real_sleep(SILENCE));
         let unused = async {
             silence.await;
             if is_used.load(Relaxed) {
@@ -86,11 +116,12 @@ impl Server {
         };
         let service = service_fn(move |request| {
             is_used.store(true, Relaxed);
-            let (server, peer, hang_up) = (self.clone(), peer.clone(), hang_up.clone());
+            let (gate, peer, hang_up) = (self.clone(), peer.clone(), hang_up.clone());
             // Boxed, because hyper keeps room for the future in every connection.
             Box::pin(async move {
+                let server = gate.server.read().await.clone();
                 let response = server.handle(peer, request).await;
-                Ok::<_, Infallible>(limits::with_deadline(response, server.api.world(), &hang_up))
+                Ok::<_, Infallible>(limits::with_deadline(response, &gate.world, &hang_up))
             })
         });
         let mut http = auto::Builder::new(Spawner(world));

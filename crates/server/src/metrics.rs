@@ -29,6 +29,8 @@ struct Outcome {
     call: Call,
 }
 
+/// Its clones share the counts.
+#[derive(Clone)]
 pub struct Metrics {
     requests: Family<Outcome, Counter>,
     durations: Family<Call, Histogram>,

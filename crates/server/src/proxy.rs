@@ -119,7 +119,7 @@ impl Server {
         let sender = tokio::select! {
             biased;
             sender = connect(world, &target, name.is_tls) => sender?,
-            () = world.sleep(CONNECT_TIMEOUT) => return Err(unreachable("timed out")),
+            () = world.real_sleep(CONNECT_TIMEOUT) => return Err(unreachable("timed out")),
         };
         let mut request = http::Request::new(body.take().ok_or_else(unknown_path)?);
         (*request.method_mut(), *request.uri_mut()) = (head.method.clone(), uri);

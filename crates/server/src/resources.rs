@@ -51,14 +51,14 @@ impl Server {
         if let Some(deprecation) = request.kind.custom.as_ref().and_then(|custom| custom.deprecation()) {
             request.warn(deprecation.to_owned());
         }
-        let started = self.api.world().now();
+        let started = self.api.world().real_now();
         let outcome = self.respond(verb, &mut request, query, head, body).await;
         let response = reply::with_warnings(outcome, &request.take_warnings());
         self.metrics.count(
             verb,
             &request,
             response.status(),
-            coracle_model::time::between(started, self.api.world().now()),
+            coracle_model::time::between(started, self.api.world().real_now()),
         );
         Ok(response)
     }

@@ -116,7 +116,7 @@ impl Server {
         let socket = tokio::select! {
             biased;
             socket = open => socket,
-            () = self.api.world().sleep(CONNECT_TIMEOUT) => Err(std::io::ErrorKind::TimedOut.into()),
+            () = self.api.world().real_sleep(CONNECT_TIMEOUT) => Err(std::io::ErrorKind::TimedOut.into()),
         };
         let socket = socket.map_err(|cause| unavailable(format_args!("{host}, port {port}: {cause}")))?;
         proxy::handshake(self.api.world(), socket).await

@@ -47,7 +47,8 @@ async fn reconcile(context: Context, authority: Arc<Authority>, key: Key) -> Res
     if let Some(&(_, purpose, for_nodes)) =
         SIGNERS.iter().find(|(name, ..)| is_due && request["spec"]["signerName"] == *name)
     {
-        let outcome = sign(&authority, &request["spec"], purpose, for_nodes, now);
+        // TLS goes by the machine's clock.
+        let outcome = sign(&authority, &request["spec"], purpose, for_nodes, context.world.real_now());
         let conclude = |request: &mut Value| match &outcome {
             Ok(certificate) => request.at("status").set("certificate", STANDARD.encode(certificate)),
             Err(cause) => {

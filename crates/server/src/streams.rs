@@ -153,14 +153,14 @@ impl<'a> Connection<'a> {
         }));
         let heartbeat = async {
             loop {
-                world.sleep(HEARTBEAT).await;
+                world.real_sleep(HEARTBEAT).await;
                 outbox.send(Outgoing::Heartbeat).await;
             }
         };
         let writing = async {
             if write(&mut queued, wire).await.is_ok() {
                 queued.close();
-                world.sleep(LINGER).await;
+                world.real_sleep(LINGER).await;
             }
         };
         tokio::select! {
@@ -172,7 +172,7 @@ impl<'a> Connection<'a> {
         tokio::select! {
             biased;
             () = working => {}
-            () = world.sleep(GRACE) => {}
+            () = world.real_sleep(GRACE) => {}
         }
     }
 }

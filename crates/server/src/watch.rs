@@ -59,8 +59,8 @@ pub async fn serve(api: &Arc<Api>, request: &Request, query: &Query<'_>, rendere
         renderer,
         unsent: existing.into_iter().map(|object| (EventType::Added, object)).collect(),
         marks_initial_end: bookmarks && sends_existing == Some(true),
-        next_bookmark: if bookmarks { time::after(world.now(), BOOKMARK_INTERVAL) } else { Timestamp::MAX },
-        deadline: time::after(world.now(), duration),
+        next_bookmark: if bookmarks { time::after(world.real_now(), BOOKMARK_INTERVAL) } else { Timestamp::MAX },
+        deadline: time::after(world.real_now(), duration),
         world,
         alarm: None,
         ended: false,
@@ -72,7 +72,7 @@ pub async fn serve(api: &Arc<Api>, request: &Request, query: &Query<'_>, rendere
 impl Events {
     async fn next_chunk(&mut self) -> Option<Vec<u8>> {
         let mut chunk = Vec::new();
-        while chunk.is_empty() && !self.ended && self.world.now() < self.deadline {
+        while chunk.is_empty() && !self.ended && self.world.real_now() < self.deadline {
             if let Err(error) = self.fill(&mut chunk).await {
                 self.ended = true;
                 self.write_value("ERROR", &error.to_status(), &mut chunk).ok()?;
@@ -97,13 +97,13 @@ impl Events {
             }
         } else if std::mem::take(&mut self.marks_initial_end) {
             self.write_bookmark(json!({"k8s.io/initial-events-end": "true"}), chunk)?;
-        } else if self.world.now() >= self.next_bookmark {
-            self.next_bookmark = time::after(self.world.now(), BOOKMARK_INTERVAL);
+        } else if self.world.real_now() >= self.next_bookmark {
+            self.next_bookmark = time::after(self.world.real_now(), BOOKMARK_INTERVAL);
             self.alarm = None;
             self.write_bookmark(Value::Null, chunk)?;
         } else {
             let due = self.next_bookmark.min(self.deadline);
-            let alarm = self.alarm.get_or_insert_with(|| self.world.sleep_until(due));
+            let alarm = self.alarm.get_or_insert_with(|| self.world.real_sleep_until(due));
             tokio::select! {
                 biased;
                 events = self.watch.next() => match events? {

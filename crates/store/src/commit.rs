@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use coracle_model::time::Timestamp;
 use coracle_model::world::{Chance, yield_now};
-use coracle_model::{Key, Object, World};
+use coracle_model::{Key, Object, Revision, World};
 use rustc_hash::FxHashMap;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::sqlite::Journal;
-use crate::state::State;
-use crate::{Change, Shared, Write, WriteError};
+use crate::sqlite::{Entry, Journal};
+use crate::state::{Era, State};
+use crate::{Change, Objects, Shared, Write, WriteError};
 
 const MAX_BATCH: usize = 2048;
 
@@ -19,7 +20,14 @@ type Outcome = Result<Arc<Object>, WriteError>;
 
 pub struct Pending {
     pub write: Write,
+    pub era: Era,
     pub reply: oneshot::Sender<Outcome>,
+}
+
+/// Work for the committer that is no write of one object.
+pub enum Errand {
+    SaveClock(oneshot::Sender<Result<(), WriteError>>),
+    Rewind(Objects, oneshot::Sender<Result<Era, WriteError>>),
 }
 
 pub struct Committer {
@@ -34,16 +42,34 @@ impl Committer {
         Self { chance: world.chance("commit delays"), world, shared, journal }
     }
 
-    pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Pending>) {
+    pub async fn run(
+        mut self,
+        mut inbox: mpsc::UnboundedReceiver<Pending>,
+        mut errands: mpsc::UnboundedReceiver<Errand>,
+    ) {
         let mut waiting = Vec::new();
-        while inbox.recv_many(&mut waiting, MAX_BATCH).await > 0 {
-            let (writes, replies): (Vec<_>, Vec<_>) = waiting.drain(..).map(|it| (it.write, it.reply)).unzip();
-            let (batch, outcomes) = self.order(writes);
-            let committed = self.commit(batch.into()).await;
-            // A refusal waits too: it may rest on an earlier write of the batch.
-            for (reply, outcome) in replies.into_iter().zip(outcomes) {
-                let _ = reply.send(committed.clone().and(outcome));
+        loop {
+            tokio::select! {
+                biased;
+                Some(errand) = errands.recv() => match errand {
+                    Errand::SaveClock(reply) => drop(reply.send(self.save_clock().await)),
+                    Errand::Rewind(objects, reply) => drop(reply.send(self.rewind(&objects).await)),
+                },
+                1.. = inbox.recv_many(&mut waiting, MAX_BATCH) => self.serve(&mut waiting).await,
+                else => return,
             }
+        }
+    }
+
+    async fn serve(&mut self, waiting: &mut Vec<Pending>) {
+        let era = self.shared.state.read().era;
+        waiting.extract_if(.., |it| it.era != era).for_each(|it| drop(it.reply.send(Err(WriteError::Rewound))));
+        let (writes, replies): (Vec<_>, Vec<_>) = waiting.drain(..).map(|it| (it.write, it.reply)).unzip();
+        let (batch, outcomes) = self.order(writes);
+        let committed = self.commit(batch.into()).await;
+        // A refusal waits too: it may rest on an earlier write of the batch.
+        for (reply, outcome) in replies.into_iter().zip(outcomes) {
+            let _ = reply.send(committed.clone().and(outcome));
         }
     }
 
@@ -76,17 +102,37 @@ impl Committer {
     }
 
     async fn commit(&mut self, batch: Arc<[Change]>) -> Result<(), WriteError> {
-        if batch.is_empty() {
-            return Ok(());
-        }
+        let Some(last) = batch.last() else { return Ok(()) };
         self.dawdle().await;
-        if let Some(journal) = &self.journal {
-            let _on_disk_thread = self.world.hold();
-            journal.append(batch.clone()).await?;
-        }
-        self.shared.publish(&batch, self.world.now(), |_| {});
+        let offset = self.save(batch.clone(), last.object.revision).await?;
+        // Histories are for clients, which get no more done because the clock is advanced.
+        self.shared.publish(&batch, self.world.real_now(), |state| state.clock_offset = offset);
         self.dawdle().await;
         Ok(())
+    }
+
+    async fn save_clock(&self) -> Result<(), WriteError> {
+        let revision = self.shared.state.read().revision;
+        let offset = self.save(Arc::new([]), revision).await?;
+        self.shared.state.write().clock_offset = offset;
+        Ok(())
+    }
+
+    async fn rewind(&self, objects: &Objects) -> Result<Era, WriteError> {
+        let (batch, revision) = self.shared.state.read().way_back_to(objects);
+        let offset = self.save(batch.clone(), revision).await?;
+        Ok(self.shared.begin_era(&batch, revision, offset))
+    }
+
+    /// Returns the clock's offset, which is saved too, so that no object is in the future after a crash.
+    async fn save(&self, batch: Arc<[Change]>, revision: Revision) -> Result<Duration, WriteError> {
+        let offset = self.world.offset();
+        if let Some(journal) = &self.journal {
+            let _on_disk_thread = self.world.hold();
+            let clock_offset = (offset != self.shared.state.read().clock_offset).then_some(offset);
+            journal.append(Entry { batch, revision, clock_offset }).await?;
+        }
+        Ok(offset)
     }
 
     /// In a simulation, lets other tasks overtake, as a disk or a network would. Instant writes would hide races.

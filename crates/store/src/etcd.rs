@@ -111,7 +111,8 @@ impl Store {
         if !settings.compaction_interval.is_zero() {
             world.spawn(etcd.clone().compact_every(settings.compaction_interval));
         }
-        Ok(Self { shared, writes, etcd: Some(etcd) })
+        // Nothing runs errands here: etcd's history is not one server's to change.
+        Ok(Self { shared, writes, errands: mpsc::unbounded_channel().0, era: 0, etcd: Some(etcd) })
     }
 
     /// Present if other servers may share this store.

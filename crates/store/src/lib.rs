@@ -9,6 +9,7 @@ mod etcd;
 mod folder;
 mod history;
 mod objects;
+mod rewind;
 mod snapshot;
 mod sqlite;
 mod state;
@@ -20,7 +21,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use change::{Change, Write};
-use commit::{Committer, Pending};
+use commit::{Committer, Errand, Pending};
 use coracle_model::{Key, Object, Resource, Revision, World};
 pub use etcd::{Etcd, EtcdError, EtcdSettings};
 pub use folder::{DataFolder, FolderError};
@@ -28,7 +29,7 @@ pub use objects::{Objects, Scope};
 use parking_lot::{Mutex, RwLock};
 pub use snapshot::Snapshot;
 pub use sqlite::OpenError;
-use state::State;
+use state::{Era, State};
 use tokio::sync::{mpsc, oneshot};
 pub use watch::Watcher;
 
@@ -42,6 +43,8 @@ pub enum WriteError {
     Disk(String),
     #[error("the store has stopped")]
     Stopped,
+    #[error("the cluster was reset while this write was under way")]
+    Rewound,
     #[error("the write may or may not have been saved: {0}")]
     Unknown(String),
 }
@@ -75,6 +78,8 @@ struct Shared {
 pub struct Store {
     shared: Arc<Shared>,
     writes: mpsc::UnboundedSender<Pending>,
+    errands: mpsc::UnboundedSender<Errand>,
+    era: Era,
     etcd: Option<Arc<Etcd>>,
 }
 
@@ -89,24 +94,32 @@ impl Store {
         Self::start(world, State::new(state.objects.clone(), state.revision), None)
     }
 
-    /// Opens or creates the database in the file `path`.
+    /// Opens or creates the database in the file `path`, and gives the world's clock the offset that is saved there.
     pub fn on_sqlite(world: &World, path: &Path) -> Result<Self, OpenError> {
         let (journal, state) = sqlite::Journal::open(path)?;
+        world.resume_at(state.clock_offset);
         Ok(Self::start(world, state, Some(journal)))
     }
 
     fn start(world: &World, state: State, journal: Option<sqlite::Journal>) -> Self {
         let shared = Arc::new(Shared { state: RwLock::new(state), followers: Mutex::default() });
-        let (writes, inbox) = mpsc::unbounded_channel();
-        world.spawn(Committer::new(world.clone(), shared.clone(), journal).run(inbox));
-        Self { shared, writes, etcd: None }
+        let ((writes, inbox), (errands, errand_inbox)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        world.spawn(Committer::new(world.clone(), shared.clone(), journal).run(inbox, errand_inbox));
+        Self { shared, writes, errands, era: 0, etcd: None }
     }
 
     /// Returns the object at its new revision, once that is durable and every follower has seen it.
     /// Dropping the future does not take the write back.
     pub async fn write(&self, write: Write) -> Result<Arc<Object>, WriteError> {
         let (reply, outcome) = oneshot::channel();
-        self.writes.send(Pending { write, reply }).map_err(|_| WriteError::Stopped)?;
+        self.writes.send(Pending { write, era: self.era, reply }).map_err(|_| WriteError::Stopped)?;
+        outcome.await.unwrap_or(Err(WriteError::Stopped))
+    }
+
+    /// Makes the offset of the world's clock durable, as each write does too.
+    pub async fn save_clock(&self) -> Result<(), WriteError> {
+        let (reply, outcome) = oneshot::channel();
+        self.errands.send(Errand::SaveClock(reply)).map_err(|_| WriteError::Stopped)?;
         outcome.await.unwrap_or(Err(WriteError::Stopped))
     }
 
@@ -131,7 +144,7 @@ impl Store {
 
     /// The changes to `resource` that come after the revision `after`.
     pub fn watch(&self, resource: Resource, after: Revision) -> Watcher {
-        Watcher::new(self.shared.clone(), resource, after)
+        Watcher::new(self.shared.clone(), self.era, resource, after)
     }
 
     /// Calls `follower` with every current object as a creation, then with each batch, in order and before its

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, BufRead};
 use std::sync::Arc;
+use std::time::Duration;
 
 use coracle_model::{Object, Resource, Revision};
 use serde::Deserialize;
@@ -20,12 +21,17 @@ const MAX_REVISION: Revision = 1 << 62;
 pub struct Snapshot {
     pub revision: Revision,
     pub objects: Vec<Arc<Object>>,
+    /// How far the cluster's clock had been advanced.
+    pub clock_offset: Duration,
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Heading {
     revision: Revision,
     objects: usize,
+    #[serde(default)]
+    clock_offset: Duration,
 }
 
 #[derive(Deserialize)]
@@ -47,12 +53,18 @@ impl Store {
 
 impl Snapshot {
     pub(crate) fn of(state: &State) -> Self {
-        Self { revision: state.revision, objects: state.objects.all().cloned().collect() }
+        Self {
+            revision: state.revision,
+            objects: state.objects.all().cloned().collect(),
+            clock_offset: state.clock_offset,
+        }
     }
 
     /// The text, made as it is asked for.
     pub fn into_chunks(self) -> impl Iterator<Item = Vec<u8>> + Send {
-        let heading = format!("{}\n", json!({"revision": self.revision, "objects": self.objects.len()}));
+        let heading =
+            json!({"revision": self.revision, "objects": self.objects.len(), "clockOffset": self.clock_offset});
+        let heading = format!("{heading}\n");
         let mut objects = self.objects.into_iter();
         std::iter::once(heading.into_bytes()).chain(std::iter::from_fn(move || {
             let mut chunk = Vec::new();
@@ -81,7 +93,7 @@ impl Snapshot {
         {
             return Err(io::Error::other("its objects are not those of one revision"));
         }
-        Ok(Self { revision: heading.revision, objects })
+        Ok(Self { revision: heading.revision, objects, clock_offset: heading.clock_offset })
     }
 }
 

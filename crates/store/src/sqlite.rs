@@ -2,6 +2,7 @@
 //!
 //! A row's key is its revision, so a batch appends to the table's end and needs no index.
 
+mod clock;
 mod opening;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use coracle_model::{Object, Revision};
 use rusqlite::{CachedStatement, Connection, ErrorCode, params};
@@ -60,7 +62,16 @@ impl Cause {
     }
 }
 
-type Append = (Arc<[Change]>, oneshot::Sender<Result<(), WriteError>>);
+/// What one transaction saves.
+pub struct Entry {
+    pub batch: Arc<[Change]>,
+    /// The store's, afterwards.
+    pub revision: Revision,
+    /// If it has changed.
+    pub clock_offset: Option<Duration>,
+}
+
+type Append = (Entry, oneshot::Sender<Result<(), WriteError>>);
 
 pub struct Journal {
     appends: Option<mpsc::Sender<Append>>,
@@ -81,10 +92,10 @@ impl Journal {
         Ok((Self { appends: Some(appends), thread: Some(thread) }, state))
     }
 
-    /// Saves all of `batch`, or none of it.
-    pub async fn append(&self, batch: Arc<[Change]>) -> Result<(), WriteError> {
+    /// Saves all of `entry`, or none of it.
+    pub async fn append(&self, entry: Entry) -> Result<(), WriteError> {
         let (reply, saved) = oneshot::channel();
-        self.appends.as_ref().and_then(|appends| appends.send((batch, reply)).ok()).ok_or(WriteError::Stopped)?;
+        self.appends.as_ref().and_then(|appends| appends.send((entry, reply)).ok()).ok_or(WriteError::Stopped)?;
         saved.await.map_err(|_| WriteError::Stopped)?
     }
 }
@@ -101,8 +112,8 @@ impl Drop for Journal {
 
 fn save_each(inbox: mpsc::Receiver<Append>, mut connection: Connection, witness: &Witness, path: &Path) {
     let mut was_failing = false;
-    for (batch, reply) in inbox {
-        let outcome = save(&mut connection, &batch).map_err(|error| format!("{}: {error}", path.display()));
+    for (entry, reply) in inbox {
+        let outcome = save(&mut connection, &entry).map_err(|error| format!("{}: {error}", path.display()));
         match &outcome {
             Err(cause) if !was_failing => tracing::error!(%cause, "writes are being refused"),
             Ok(()) if was_failing => tracing::info!("writes are saved again"),
@@ -110,18 +121,18 @@ fn save_each(inbox: mpsc::Receiver<Append>, mut connection: Connection, witness:
         }
         was_failing = outcome.is_err();
         let _ = reply.send(outcome.map_err(WriteError::Disk));
-        if let Some(last) = batch.last().filter(|_| !was_failing) {
-            witness.note(last.object.revision);
+        if !was_failing {
+            witness.note(entry.revision);
         }
     }
 }
 
-fn save(connection: &mut Connection, batch: &[Change]) -> rusqlite::Result<()> {
+fn save(connection: &mut Connection, Entry { batch, revision, clock_offset }: &Entry) -> rusqlite::Result<()> {
     let transaction = connection.transaction()?;
     {
         let mut remove = transaction.prepare_cached("DELETE FROM objects WHERE revision = ?")?;
         let mut insertion = transaction.prepare_cached(INSERT)?;
-        for change in batch {
+        for change in batch.iter() {
             if let Some(previous) = &change.previous {
                 remove.execute([previous.revision.cast_signed()])?;
             }
@@ -129,8 +140,11 @@ fn save(connection: &mut Connection, batch: &[Change]) -> rusqlite::Result<()> {
                 insert(&mut insertion, object)?;
             }
         }
-        if let Some(last) = batch.last().filter(|last| last.deleted) {
-            use_up(&transaction, last.object.revision)?;
+        if batch.last().and_then(Change::current).is_none_or(|last| last.revision < *revision) {
+            use_up(&transaction, *revision)?;
+        }
+        if let Some(offset) = clock_offset {
+            clock::write(&transaction, *offset)?;
         }
     }
     transaction.commit()
@@ -197,6 +211,7 @@ impl Snapshot {
             insert(&mut transaction.prepare_cached(INSERT)?, object)?;
         }
         use_up(&transaction, revision)?;
+        clock::write(&transaction, self.clock_offset)?;
         Ok(transaction.commit()?)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use coracle_model::time::Timestamp;
 use coracle_model::{Key, Object, Resource, Revision};
@@ -9,9 +10,15 @@ use coracle_model::{Key, Object, Resource, Revision};
 use crate::history::History;
 use crate::{Change, Objects, Page, RevisionError, Scope};
 
+/// How many times the store has been rewound. A handle from an earlier era can neither write nor watch.
+pub type Era = u64;
+
 pub struct State {
     pub objects: Objects,
     pub revision: Revision,
+    pub era: Era,
+    /// Of the world's clock. No time in an object was read at a greater one.
+    pub clock_offset: Duration,
     /// No history reaches back past this.
     opened_at: Revision,
     histories: BTreeMap<Resource, History>,
@@ -26,7 +33,14 @@ impl Default for State {
 
 impl State {
     pub fn new(objects: Objects, revision: Revision) -> Self {
-        Self { objects, revision, opened_at: revision, histories: BTreeMap::new() }
+        Self {
+            objects,
+            revision,
+            era: 0,
+            clock_offset: Duration::ZERO,
+            opened_at: revision,
+            histories: BTreeMap::new(),
+        }
     }
 
     pub fn history(&self, resource: Resource) -> Option<&History> {

@@ -5,21 +5,23 @@ use std::sync::Arc;
 use coracle_model::{Resource, Revision};
 use tokio::sync::Notify;
 
+use crate::state::Era;
 use crate::{Change, RevisionError, Shared};
 
 const MAX_CHANGES_AT_ONCE: usize = 256;
 
 pub struct Watcher {
     shared: Arc<Shared>,
+    era: Era,
     resource: Resource,
     seen: Revision,
     grown: Arc<Notify>,
 }
 
 impl Watcher {
-    pub(crate) fn new(shared: Arc<Shared>, resource: Resource, after: Revision) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, era: Era, resource: Resource, after: Revision) -> Self {
         let grown = shared.state.write().history_mut(resource).grown.clone();
-        Self { shared, resource, seen: after, grown }
+        Self { shared, era, resource, seen: after, grown }
     }
 
     /// Waits for the next changes. Safe to cancel.
@@ -38,6 +40,9 @@ impl Watcher {
     /// The next changes, if there are any already.
     pub fn ready(&mut self) -> Result<Vec<Change>, RevisionError> {
         let state = self.shared.state.read();
+        if state.era != self.era {
+            return Err(RevisionError::Compacted { asked: self.seen, oldest: state.revision });
+        }
         let Some(history) = state.history(self.resource) else { return Ok(Vec::new()) };
         let changes: Vec<_> = history.since(self.seen)?.take(MAX_CHANGES_AT_ONCE).cloned().collect();
         self.seen = changes.last().map_or(self.seen.max(state.revision), |last| last.object.revision);

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tabwriter::TabWriter;
 
-use super::{Args, Workload, dump, planning, pods, requests, writes};
+use super::{Args, Workload, dump, planning, pods, requests, resetting, writes};
 
 /// What one side measured, in each row's unit.
 pub type Figures = BTreeMap<Row, f64>;
@@ -33,6 +33,8 @@ pub enum Row {
     Why { nodes: usize },
     WhyMemory { nodes: usize },
     Play,
+    Reset,
+    Advance,
 }
 
 impl Row {
@@ -65,6 +67,8 @@ impl Row {
                 format!("Explaining a dump of {nodes} nodes and {} pods", nodes * dump::PODS_ON_A_NODE)
             }
             Self::Play => "Playing 12 hours of 100 nodes and 1,000 pods, with churn".to_owned(),
+            Self::Reset => format!("A reset after {} pods, median of {}", resetting::PODS, resetting::RESETS),
+            Self::Advance => format!("Advancing 3 nodes and {} pods by a day", resetting::PODS),
             Self::WhyMemory { nodes } => format!("Peak memory in explaining {nodes} nodes"),
         }
     }
@@ -77,6 +81,8 @@ impl Row {
             | Self::ScaleUp
             | Self::ScaleDown
             | Self::Play
+            | Self::Reset
+            | Self::Advance
             | Self::Why { .. } => {
                 format!("{value:.0} ms")
             }
@@ -105,6 +111,7 @@ impl Row {
             Self::LoadedMemory | Self::Listing | Self::FanOut { .. } | Self::Applies | Self::ManyPods => Some(5.0),
             Self::NodeMemory => Some(1.0),
             Self::ScaleUp | Self::ScaleDown | Self::Play | Self::Why { .. } | Self::WhyMemory { .. } => None,
+            Self::Reset | Self::Advance => None,
         }
     }
 }

@@ -144,6 +144,9 @@ async fn servers_share_and_hand_over(sandbox: &Sandbox, _: &Kubectl) -> Result<(
     a_follower_answers_for_the_nodes(&leader.kubectl, &follower.kubectl).await?;
     linearizability::check(&["one", "two"].map(|folder| sandbox.folder().join(folder).join("kubeconfig"))).await?;
     wrong_flags_are_refused(sandbox, &members).await?;
+    for command in ["clock advance 1m --dir one", "reset --dir two"] {
+        super::faults::refuses(sandbox, command, "on etcd can be neither advanced nor reset").await?;
+    }
 
     members.etcdctl("del /coracle/leader").await?;
     expect::mentions(&leader.process.finish().await?.failure()?, &["lost the leader's lease"])?;

@@ -17,11 +17,11 @@ const PLUGINS: &str = r#"{
   "rules": [{"type": "permanent", "condition": "NTPProblem", "reason": "NTPIsDown", "path": "/plugins/ntp.sh"}]
 }"#;
 
-async fn says(sandbox: &Sandbox, arguments: &str, expected: &str) -> Result<()> {
+pub(super) async fn says(sandbox: &Sandbox, arguments: &str, expected: &str) -> Result<()> {
     expect::mentions(&sandbox.spawn(arguments)?.finish().await?.success()?, &[expected])
 }
 
-async fn refuses(sandbox: &Sandbox, arguments: &str, expected: &str) -> Result<()> {
+pub(super) async fn refuses(sandbox: &Sandbox, arguments: &str, expected: &str) -> Result<()> {
     expect::mentions(&sandbox.spawn(arguments)?.finish().await?.failure()?, &[expected])
 }
 

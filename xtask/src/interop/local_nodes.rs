@@ -55,6 +55,9 @@ async fn a_partitioned_nodes_pods_move(sandbox: &Sandbox, kubectl: &Kubectl) -> 
 async fn pending_pods_add_a_local_node_beside_simulated_ones(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
     kubectl.write("groups.yaml", fleet::MIXED)?;
     let lab = Lab::open(sandbox, kubectl, "-f groups.yaml").await?;
+    for command in ["clock advance 1m", "reset", "reset --save"] {
+        super::faults::refuses(sandbox, command, "the group real has local nodes").await?;
+    }
     networking::a_network_policy_warns_of_simulated_pods(&lab).await?;
     fleet::both_kinds_of_group_grow_and_a_local_one_shrinks(&lab).await?;
     lab.close().await

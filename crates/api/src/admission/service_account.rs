@@ -79,7 +79,7 @@ async fn find(api: &Api, namespace: &str, name: &str) -> Option<Typed<Account>> 
         if name == "default" && !api.world.is_simulated() { WAITS_FOR_DEFAULT } else { Default::default() };
     for _ in 0..waits {
         match api.cache.get(namespace, name) {
-            None => api.world.sleep(pause).await,
+            None => api.world.real_sleep(pause).await,
             found => return found,
         }
     }

@@ -85,7 +85,8 @@ impl Api {
             }
         }
 
-        let now = self.world.now();
+        // Those who hold a token, or check it, go by the machine's clock.
+        let now = self.world.real_now();
         let expiry = time::after_seconds(now, body["spec"]["expirationSeconds"].int());
         let token = signer.sign(&json!({
             "iss": API_AUDIENCE, "aud": body["spec"]["audiences"], "jti": self.chance.lock().uid(),
@@ -110,7 +111,7 @@ impl Api {
                 resource.key(if resource == Resource::NODES { "" } else { namespace }, identity[claim]["name"].text());
             self.cache.object(&key).is_some_and(|object| identity[claim]["uid"].text() == object.meta.uid)
         };
-        let holds = self.world.now().as_second() < claims["exp"].int()
+        let holds = self.world.real_now().as_second() < claims["exp"].int()
             && claims["aud"].items().iter().any(|listed| listed == audience)
             && exists("serviceaccount", Resource::SERVICE_ACCOUNTS)
             && BINDABLE.iter().all(|&(_, claim, resource)| identity[claim].is_null() || exists(claim, resource));

@@ -125,7 +125,7 @@ impl LiveCluster {
         folder.write(files::KUBECONFIG, &kubeconfig::for_admin(context, &url, &pki))?;
         settle(&world).await;
         server.listen(listener, &pki)?;
-        Ok(Self { cluster, url, folder })
+        Ok(Self { cluster, url, folder, controls: None })
     }
 
     /// On etcd, the URL of the server that leads.

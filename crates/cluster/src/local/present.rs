@@ -72,6 +72,9 @@ impl Containers {
             }
             let context = context.clone();
             let start = async move {
+                if !context.world.offset().is_zero() {
+                    return Err(unable("they run in real time, and this cluster's clock has been advanced"));
+                }
                 let settings = runtime::Settings { folder, images, oci_runtime };
                 let (local, listener) = Local::start(&context, settings).await.map_err(unable)?;
                 drop(from_pods.send(listener));

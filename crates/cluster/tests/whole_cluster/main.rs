@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "a failure should fail the test")]
 
 mod autoscaling;
+mod controls;
 mod failures;
 mod histories;
 mod storage;

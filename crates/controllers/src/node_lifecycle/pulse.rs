@@ -4,10 +4,11 @@
 //! not matter, and a cluster that was stopped gives every node its full grace period again.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use coracle_cache::Change;
-use coracle_model::time::Timestamp;
-use coracle_model::{Object, Resource, Text};
+use coracle_model::time::{self, Timestamp};
+use coracle_model::{Object, Resource, Text, World};
 use coracle_reconcile::Context;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -16,28 +17,48 @@ use serde::Deserialize;
 const LEASE_NAMESPACE: &str = "kube-node-lease";
 
 #[derive(Clone, Default)]
-pub struct Pulses(Arc<Mutex<FxHashMap<Text, Timestamp>>>);
+pub struct Pulses(Arc<Mutex<FxHashMap<Text, Pulse>>>);
+
+#[derive(Clone, Copy)]
+pub(super) struct Pulse {
+    pub at: Timestamp,
+    /// Of the clock, then.
+    offset: Duration,
+}
+
+impl Pulse {
+    fn now(world: &World) -> Self {
+        Self { offset: world.offset(), at: world.now() }
+    }
+
+    /// As if the clock had not been advanced since.
+    pub fn but_for_skips(self, world: &World) -> Timestamp {
+        time::after(self.at, world.offset().saturating_sub(self.offset))
+    }
+}
 
 impl Pulses {
     pub(super) fn watch(context: &Context) -> Self {
         let pulses = Self::default();
         let (shared, world) = (pulses.clone(), context.world.clone());
-        context.cache.listen(&[Resource::NODES, Resource::LEASES], move |_, change| shared.note(change, world.now()));
+        context
+            .cache
+            .listen(&[Resource::NODES, Resource::LEASES], move |_, change| shared.note(change, Pulse::now(&world)));
         pulses
     }
 
     /// Takes the place of a renewal of the node's Lease that was `due`.
     pub fn hear(&self, node: &str, due: Timestamp, now: Timestamp) {
-        if let Some(last) = self.0.lock().get_mut(node).filter(|last| **last < due) {
-            *last = now;
+        if let Some(last) = self.0.lock().get_mut(node).filter(|last| last.at < due) {
+            last.at = now;
         }
     }
 
-    pub(super) fn last(&self, node: &str) -> Option<Timestamp> {
+    pub(super) fn last(&self, node: &str) -> Option<Pulse> {
         self.0.lock().get(node).copied()
     }
 
-    fn note(&self, change: &Change, now: Timestamp) {
+    fn note(&self, change: &Change, now: Pulse) {
         let (key, mut pulses) = (&change.object.key, self.0.lock());
         if key.resource == Resource::LEASES {
             if let Some(last) = pulses.get_mut(&key.name).filter(|_| key.namespace == LEASE_NAMESPACE && renews(change))

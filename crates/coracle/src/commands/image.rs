@@ -17,6 +17,7 @@ use remote::Remote;
 use tabwriter::TabWriter;
 use tokio_util::io::ReaderStream;
 
+use super::own_routes::OwnRoutes;
 use crate::location::holds_cluster;
 
 pub const EXAMPLES: &str = "Examples:
@@ -139,6 +140,6 @@ impl ClusterChoice {
             ensure!(holds_cluster(folder)?, "there is no cluster in {}", folder.display());
         }
         let kubeconfig = self.dir.map(|folder| folder.join(files::KUBECONFIG)).or(self.kubeconfig);
-        Remote::open(kubeconfig.as_deref(), self.context).await.context("cannot load the kubeconfig")
+        OwnRoutes::open(kubeconfig.as_deref(), self.context).await.map(Remote).context("cannot load the kubeconfig")
     }
 }

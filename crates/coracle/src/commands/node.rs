@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use coracle_cluster::faults::{Fault, Outcome, Targets};
 use coracle_cluster::files;
 use coracle_diagnose::LiveCluster;
@@ -15,6 +15,7 @@ use coracle_model::names;
 use coracle_model::selector::Selector;
 use remote::Remote;
 
+use super::own_routes::OwnRoutes;
 use crate::location::Location;
 
 pub const EXAMPLES: &str = "Examples:
@@ -152,9 +153,16 @@ fn named(nodes: &[String]) -> Targets {
 
 impl ClusterChoice {
     async fn connect(self) -> Result<Remote> {
+        Ok(Remote(LiveCluster::open(self.kubeconfig()?.as_deref(), self.context.as_deref()).await?.into_client()))
+    }
+
+    pub(super) async fn own_routes(self) -> Result<OwnRoutes> {
+        OwnRoutes::open(self.kubeconfig()?.as_deref(), self.context).await.context("cannot load the kubeconfig")
+    }
+
+    fn kubeconfig(&self) -> Result<Option<PathBuf>> {
         let own = self.location.is_given().then(|| self.location.existing_folder()).transpose()?;
-        let kubeconfig = own.map(|folder| folder.join(files::KUBECONFIG)).or(self.kubeconfig);
-        Ok(Remote(LiveCluster::open(kubeconfig.as_deref(), self.context.as_deref()).await?.into_client()))
+        Ok(own.map(|folder| folder.join(files::KUBECONFIG)).or_else(|| self.kubeconfig.clone()))
     }
 }
 

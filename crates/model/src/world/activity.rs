@@ -18,6 +18,20 @@ pub(super) struct Activity {
     quiet: Notify,
     tasks: Mutex<Slab<(Arc<TaskWaker>, Option<AbortHandle>)>>,
     stopped: AtomicBool,
+    stopping: Notify,
+}
+
+/// Tasks that end together.
+#[derive(Default)]
+pub(super) struct Part {
+    tasks: AtomicUsize,
+    ended: AtomicBool,
+}
+
+impl Part {
+    pub fn has_ended(&self) -> bool {
+        self.ended.load(SeqCst)
+    }
 }
 
 /// The world is not settled while this lives.
@@ -56,9 +70,17 @@ impl Activity {
     }
 
     #[expect(clippy::disallowed_methods, reason = "the one place where tasks are spawned")]
-    pub fn spawn(self: &Arc<Self>, future: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+    pub fn spawn(
+        self: &Arc<Self>,
+        part: Option<Arc<Part>>,
+        future: impl Future<Output = ()> + Send + 'static,
+    ) -> AbortHandle {
         self.busy.fetch_add(1, SeqCst);
-        let waker = Arc::new(TaskWaker { activity: self.clone(), woken: true.into(), runtime: AtomicWaker::new() });
+        if let Some(part) = &part {
+            part.tasks.fetch_add(1, SeqCst);
+        }
+        let waker = TaskWaker { activity: self.clone(), part, woken: true.into(), runtime: AtomicWaker::new() };
+        let waker = Arc::new(waker);
         let slot = self.tasks.lock().insert((waker.clone(), None));
         let task = Task { slot, waker: waker.clone() };
         let handle = tokio::spawn(async move {
@@ -74,7 +96,7 @@ impl Activity {
         if let Some(entry) = self.tasks.lock().get_mut(slot).filter(|(owner, _)| Arc::ptr_eq(owner, &waker)) {
             entry.1 = Some(handle.clone());
         }
-        if self.is_stopping() {
+        if waker.is_ending() {
             handle.abort();
         }
         handle
@@ -86,17 +108,48 @@ impl Activity {
 
     pub async fn stop(&self) {
         self.stopped.store(true, SeqCst);
-        let handles: Vec<_> = self.tasks.lock().iter().filter_map(|(_, (_, handle))| handle.clone()).collect();
-        handles.iter().for_each(AbortHandle::abort);
+        self.stopping.notify_waiters();
+        self.abort_ending_tasks();
         self.until(|| self.tasks.lock().is_empty()).await;
+    }
+
+    pub async fn stopped(&self) {
+        loop {
+            let stopping = self.stopping.notified();
+            if self.is_stopping() {
+                return;
+            }
+            stopping.await;
+        }
+    }
+
+    pub async fn end(&self, part: &Part) {
+        part.ended.store(true, SeqCst);
+        self.abort_ending_tasks();
+        self.until(|| part.tasks.load(SeqCst) == 0).await;
+    }
+
+    fn abort_ending_tasks(&self) {
+        let tasks = self.tasks.lock();
+        let ending = tasks.iter().filter(|(_, (waker, _))| waker.is_ending());
+        let handles: Vec<_> = ending.filter_map(|(_, (_, handle))| handle.clone()).collect();
+        drop(tasks);
+        handles.iter().for_each(AbortHandle::abort);
     }
 }
 
 struct TaskWaker {
     activity: Arc<Activity>,
+    part: Option<Arc<Part>>,
     /// While true, the task owns one count in `busy`. It stays true, with no count, once the task has ended.
     woken: AtomicBool,
     runtime: AtomicWaker,
+}
+
+impl TaskWaker {
+    fn is_ending(&self) -> bool {
+        self.activity.is_stopping() || self.part.as_deref().is_some_and(Part::has_ended)
+    }
 }
 
 impl Wake for TaskWaker {
@@ -122,7 +175,7 @@ struct Task {
 
 impl Task {
     fn poll(&self, future: Pin<&mut impl Future<Output = ()>>, tracking: &Waker, context: &Context) -> Poll<()> {
-        let TaskWaker { activity, woken, runtime } = &*self.waker;
+        let TaskWaker { activity, woken, runtime, .. } = &*self.waker;
         runtime.register(context.waker());
         let _running = activity.hold();
         if woken.swap(false, SeqCst) {
@@ -139,7 +192,10 @@ impl Drop for Task {
             activity.leave();
         }
         activity.tasks.lock().try_remove(self.slot);
-        if activity.is_stopping() {
+        if let Some(part) = &self.waker.part {
+            part.tasks.fetch_sub(1, SeqCst);
+        }
+        if self.waker.is_ending() {
             activity.quiet.notify_waiters();
         }
     }

@@ -24,6 +24,8 @@ type TimerId = (Timestamp, u64);
 pub(super) struct Clock {
     real: bool,
     offset_nanos: AtomicU64,
+    /// The offset that a skip is making for.
+    goal_nanos: AtomicU64,
     timers_made: AtomicU64,
     timers: Mutex<BTreeMap<TimerId, Waker>>,
     first_timer_changed: Notify,
@@ -38,6 +40,7 @@ impl Clock {
         Self {
             real: false,
             offset_nanos: 0.into(),
+            goal_nanos: 0.into(),
             timers_made: 0.into(),
             timers: Mutex::default(),
             first_timer_changed: Notify::new(),
@@ -51,18 +54,36 @@ impl Clock {
     #[expect(clippy::disallowed_methods, reason = "the one reading of the machine's clock")]
     pub fn now(&self) -> Timestamp {
         let base = if self.real { Timestamp::now() } else { SIMULATED_START };
-        time::after(base, Duration::from_nanos(self.offset_nanos.load(SeqCst)))
+        time::after(base, self.offset())
+    }
+
+    pub fn offset(&self) -> Duration {
+        Duration::from_nanos(self.offset_nanos.load(SeqCst))
+    }
+
+    pub fn aim_ahead(&self, duration: Duration) {
+        self.goal_nanos.store(nanos(self.offset().saturating_add(duration)), SeqCst);
+    }
+
+    pub fn way_to_go(&self) -> Duration {
+        Duration::from_nanos(self.goal_nanos.load(SeqCst)).saturating_sub(self.offset())
     }
 
     /// Jumps to the next timer and fires it. With none before `target`, jumps there and returns false.
     pub fn step_towards(&self, target: Timestamp) -> bool {
         let next = self.first_deadline().filter(|&deadline| deadline <= target);
-        let gap = time::between(self.now(), next.unwrap_or(target));
-        let gap = u64::try_from(gap.as_nanos()).unwrap_or(u64::MAX);
-        self.offset_nanos.update(SeqCst, SeqCst, |offset| offset.saturating_add(gap));
+        self.jump(time::between(self.now(), next.unwrap_or(target)));
+        next.is_some()
+    }
+
+    pub fn jump(&self, gap: Duration) {
+        self.offset_nanos.update(SeqCst, SeqCst, |offset| offset.saturating_add(nanos(gap)));
         self.fire_due_timers();
         self.first_timer_changed.notify_one();
-        next.is_some()
+    }
+
+    pub fn until_first_timer(&self) -> Duration {
+        self.first_deadline().map_or(Duration::MAX, |deadline| time::between(self.now(), deadline))
     }
 
     fn first_deadline(&self) -> Option<Timestamp> {
@@ -79,10 +100,14 @@ impl Clock {
     pub async fn follow_real_time(self: Arc<Self>) {
         loop {
             self.fire_due_timers();
-            let wait = self.first_deadline().map_or(Duration::MAX, |deadline| time::between(self.now(), deadline));
-            let _ = tokio::time::timeout(wait.min(LONGEST_REAL_WAIT), self.first_timer_changed.notified()).await;
+            let wait = self.until_first_timer().min(LONGEST_REAL_WAIT);
+            let _ = tokio::time::timeout(wait, self.first_timer_changed.notified()).await;
         }
     }
+}
+
+fn nanos(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
 /// Ends when the world's clock reaches a deadline. Dropping it cancels the timer.

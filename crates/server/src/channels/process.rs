@@ -97,12 +97,13 @@ impl Call {
     }
 
     async fn over_spdy(self, world: World, mut arrivals: mpsc::Receiver<Opened>) {
-        let (mut streams, deadline) = (Streams::default(), coracle_model::time::after(world.now(), OPENING_TIMEOUT));
+        let (mut streams, deadline) =
+            (Streams::default(), coracle_model::time::after(world.real_now(), OPENING_TIMEOUT));
         while self.wanted.iter().zip(&streams).any(|(&is_wanted, stream)| is_wanted && stream.is_none()) {
             let opened = tokio::select! {
                 biased;
                 opened = arrivals.recv() => opened,
-                () = world.sleep_until(deadline) => None,
+                () = world.real_sleep_until(deadline) => None,
             };
             let Some(opened) = opened else { return };
             match STREAMS.iter().position(|name| *name == opened.header("streamtype")) {

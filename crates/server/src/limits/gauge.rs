@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// Its clones share the count.
+#[derive(Clone)]
 pub struct Gauge {
     used: Arc<AtomicUsize>,
     limit: usize,

@@ -57,7 +57,7 @@ pub struct Deadline(AbortHandle);
 
 impl Deadline {
     pub fn new(world: &World, hang_up: &Arc<Notify>) -> Self {
-        let (expiry, hang_up) = (world.sleep(PATIENCE), hang_up.clone());
+        let (expiry, hang_up) = (world.real_sleep(PATIENCE), hang_up.clone());
         Self(world.spawn(async move {
             expiry.await;
             hang_up.notify_one();

@@ -95,7 +95,7 @@ impl<'a> Upgrade<'a> {
             tokio::select! {
                 biased;
                 _ = socket.shutdown() => {}
-                () = own_world.sleep(GRACE) => {}
+                () = own_world.real_sleep(GRACE) => {}
             }
         });
         Ok(response)

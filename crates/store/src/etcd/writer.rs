@@ -30,7 +30,7 @@ impl Etcd {
     pub(super) async fn serve_writes(self: Arc<Self>, mut inbox: mpsc::UnboundedReceiver<Pending>) {
         let (room, server) = (Arc::new(Semaphore::new(WRITES_IN_FLIGHT)), rand::random::<u64>());
         for number in 0_u64.. {
-            let Some(Pending { write, reply }) = inbox.recv().await else { return };
+            let Some(Pending { write, reply, .. }) = inbox.recv().await else { return };
             let Ok(permit) = room.clone().acquire_owned().await else { return };
             let (object, expected, deletes) = match write {
                 Write::Create(object) => (object, 0, false),

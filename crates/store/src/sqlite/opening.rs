@@ -10,7 +10,7 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, Row};
 
 use super::witness::Witness;
-use super::{Cause, checksum};
+use super::{Cause, checksum, clock};
 use crate::Objects;
 use crate::state::State;
 
@@ -81,7 +81,9 @@ fn load(connection: &Connection, lacks_checksums: bool) -> Result<State, Cause> 
         objects.push(Arc::new(object));
         latest = latest.max(revision);
     }
-    Ok(State::new(Objects::from_iter(objects), latest))
+    let mut state = State::new(Objects::from_iter(objects), latest);
+    state.clock_offset = clock::read(connection)?;
+    Ok(state)
 }
 
 fn read(row: &Row, revision: u64, lacks_checksum: bool) -> Result<Object, Box<dyn std::error::Error>> {
