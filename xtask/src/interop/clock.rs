@@ -94,7 +94,7 @@ async fn clients_keep_their_watches_and_tokens_and_go_on_writing(sandbox: &Sandb
 
 async fn the_offset_outlasts_a_crash_and_a_backup(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
     sandbox.up("--nodes 1").await?;
-    says(sandbox, "clock advance 20m", "20m ahead").await?;
+    says(sandbox, &format!("clock --dir {CLUSTER} advance 20m"), "20m ahead").await?;
     says(sandbox, &format!("backup saved --dir {CLUSTER}"), "Saved").await?;
     let offset = async || {
         let reading = sandbox.client()?.connect().await?.read(CLOCK).await?;

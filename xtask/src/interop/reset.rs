@@ -35,8 +35,9 @@ async fn watches_end_with_410_and_the_result_outlasts_a_crash(sandbox: &Sandbox,
     says(sandbox, "reset --save running", r#"Saved the point "running""#).await?;
     let running = kubectl.run(EVERYTHING).await?;
     kubectl.run("delete deployment web").await?;
-    says(sandbox, "node kill -l kubernetes.io/hostname", "killed").await?;
+    says(sandbox, "node partition -l kubernetes.io/hostname", "partitioned").await?;
     says(sandbox, "clock advance 2h", "2h ahead").await?;
+    kubectl.shows("get nodes", &["NotReady"]).await?;
 
     let client = sandbox.client()?;
     let mut connection = client.connect().await?;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use coracle_model::time;
 use coracle_server::controls::{CLOCK, Reading};
 use http::Method;
@@ -21,7 +21,6 @@ const DAY_SECONDS: u64 = 24 * 3600;
 const REDRAW: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
@@ -47,7 +46,11 @@ pub fn run(Args { action, cluster }: Args) -> Result<ExitCode> {
     let Reading { now, offset_seconds } = runtime.block_on(async {
         match action {
             None => cluster.own_routes().await?.ask(Method::GET, CLOCK, None).await,
-            Some(Action::Advance { duration, cluster }) => advance(duration, cluster).await,
+            Some(Action::Advance { duration, cluster: later }) => match (cluster.is_given(), later.is_given()) {
+                (true, true) => bail!("choose the cluster before `advance` or after it, not both"),
+                (true, false) => advance(duration, cluster).await,
+                (false, _) => advance(duration, later).await,
+            },
         }
     })?;
     let offset = match Duration::try_from_secs_f64(offset_seconds)? {

@@ -156,6 +156,10 @@ impl ClusterChoice {
         Ok(Remote(LiveCluster::open(self.kubeconfig()?.as_deref(), self.context.as_deref()).await?.into_client()))
     }
 
+    pub(super) fn is_given(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some() || self.location.is_given()
+    }
+
     pub(super) async fn own_routes(self) -> Result<OwnRoutes> {
         OwnRoutes::open(self.kubeconfig()?.as_deref(), self.context).await.context("cannot load the kubeconfig")
     }

@@ -38,7 +38,10 @@ fn written() -> (Files, Files) {
         Change::creation(Arc::new(object))
     };
     let changes = Vec::from_iter((2..2 + OBJECTS).map(creation));
-    changes.chunks(8).for_each(|batch| save(&mut connection, batch).unwrap());
+    for batch in changes.chunks(8) {
+        let revision = batch.last().unwrap().object.revision;
+        save(&mut connection, &Entry { batch: batch.into(), revision, clock_offset: None }).unwrap();
+    }
     Witness::open(&path, 1 + OBJECTS).unwrap();
     let crashed = files(folder.path());
     drop(connection);
