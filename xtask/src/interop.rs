@@ -135,7 +135,7 @@ impl Case {
 }
 
 /// The cases in which the API server calls other servers, or that need mounts or ports of their own. Each gets namespaces.
-const ISOLATED: [&[Case]; 8] = [
+const ISOLATED: [&[Case]; 9] = [
     etcd::CASES,
     parity::CASES,
     webhooks::CASES,
@@ -144,6 +144,7 @@ const ISOLATED: [&[Case]; 8] = [
     aggregation::CASES,
     simulated_backends::CASES,
     durability::ISOLATED_CASES,
+    reset::ISOLATED_CASES,
 ];
 
 pub async fn run(args: Args) -> Result<()> {

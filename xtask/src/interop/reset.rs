@@ -9,17 +9,22 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::faults::{refuses, says};
+use super::mock::{Mock, Reply};
+use super::webhooks::{configure, webhook};
 use super::{Case, cases, kubectl::Kubectl};
-use crate::client::revision;
+use crate::client::{items, revision};
 use crate::poll;
 use crate::sandbox::Sandbox;
 
 pub(super) const CASES: &[Case] =
     cases![watches_end_with_410_and_the_result_outlasts_a_crash, kinds_rights_and_addresses_are_those_of_the_point,];
 
+pub(super) const ISOLATED_CASES: &[Case] = cases![a_write_at_a_webhook_holds_up_the_clock_and_is_lost_in_a_reset];
+
 const EVERYTHING: &str = "get nodes,deployments,replicasets,pods,services,configmaps,namespaces,instances -A \
                           -o custom-columns=NAME:.metadata.name,UID:.metadata.uid";
 const MAPS: &str = "/api/v1/configmaps";
+const SECRETS: &str = "/api/v1/namespaces/default/secrets";
 
 pub(super) async fn crash_and_resume(sandbox: &Sandbox) -> Result<()> {
     kill_process(Pid::from_raw(sandbox.server_id()?.try_into()?).context("0 is no process id")?, Signal::KILL)?;
@@ -118,4 +123,34 @@ async fn kinds_rights_and_addresses_are_those_of_the_point(sandbox: &Sandbox, ku
     says(sandbox, "reset --forget", r#"Forgot the point "default""#).await?;
     says(sandbox, "reset", "how `up` left the cluster").await?;
     kubectl.prints("get crds -o name", "").await
+}
+
+async fn a_write_at_a_webhook_holds_up_the_clock_and_is_lost_in_a_reset(
+    sandbox: &Sandbox,
+    kubectl: &Kubectl,
+) -> Result<()> {
+    sandbox.up("--nodes 1").await?;
+    let mock = Mock::start(None, |_| Reply::Never).await?;
+    let settings = json!({"failurePolicy": "Ignore", "timeoutSeconds": 2});
+    configure(kubectl, "Validating", &[webhook("slow", "secrets", mock.by_url("/hang"), settings)]).await?;
+    let (mut writer, mut other) = (sandbox.client()?.connect().await?, sandbox.client()?.connect().await?);
+    let mut create = async |name: &str| {
+        let secret = json!({"metadata": {"name": name}});
+        anyhow::Ok(writer.answer(Method::POST, SECRETS, &secret).await?.0)
+    };
+    let mut meanwhile = async |path: &str| {
+        poll::eventually(async || mock.last_call("/hang")).await?;
+        other.expect(Method::POST, path, &Value::Null).await?;
+        anyhow::Ok(items(&other.read(SECRETS).await?).len())
+    };
+
+    let outcome = tokio::try_join!(create("awaited"), meanwhile("/coracle/v1/clock?advance=1h"))?;
+    ensure!(outcome == (201, 1), "the clock did not wait for the write: {outcome:?}");
+    let outcome = tokio::try_join!(create("overtaken"), meanwhile("/coracle/v1/reset"))?;
+    // On a very slow machine the write comes first.
+    ensure!(matches!(outcome, (503 | 201, 0)), "expected a refusal, and no Secret: {outcome:?}");
+    kubectl.prints("get secrets,validatingwebhookconfigurations -o name", "").await?;
+    kubectl.run("create secret generic unseen").await?;
+    ensure!(mock.take_calls().is_empty(), "the webhook has outlasted the reset");
+    Ok(())
 }
