@@ -12,6 +12,7 @@ mod resetting;
 mod scaling;
 mod server;
 mod table;
+mod twinning;
 mod writes;
 
 use std::{env, os::unix::process::CommandExt, path::PathBuf, process::Command, time::Duration};
@@ -86,6 +87,8 @@ enum Work {
     ScaleDown,
     /// `coracle why` on a large dump, and on a tenth of it. Upstream has no counterpart
     Why,
+    /// `coracle up --from` on that large dump, likewise
+    Twin,
     /// `coracle test` on twelve hours of a cluster with churn, likewise
     Play,
     /// `coracle reset`, and `coracle clock advance` by a day, likewise
@@ -113,7 +116,7 @@ impl Args {
     fn needs_servers(&self) -> bool {
         self.work.is_empty()
             || self.work.iter().any(|work| {
-                !matches!(work, Work::ScaleUp | Work::ScaleDown | Work::Why | Work::Play | Work::Reset | Work::Scale)
+                !matches!(work, Work::ScaleUp | Work::ScaleDown | Work::Why | Work::Twin | Work::Play | Work::Reset | Work::Scale)
             })
     }
 }
@@ -157,6 +160,10 @@ pub async fn run(args: Args) -> Result<()> {
             let (time, peak) = explaining::measure(&args.binary()?, nodes).await?;
             coracle.extend([(Row::Why { nodes }, time.as_secs_f64() * 1e3), (Row::WhyMemory { nodes }, peak)]);
         }
+    }
+    if args.only != Some(Side::Upstream) && args.wants(Work::Twin) {
+        let (time, peak) = twinning::measure(&args.binary()?).await?;
+        coracle.extend([(Row::Twin, time.as_secs_f64() * 1e3), (Row::TwinMemory, peak)]);
     }
     if args.only != Some(Side::Upstream) && args.wants(Work::Play) {
         coracle.insert(Row::Play, playing::measure(&args.binary()?).await?.as_secs_f64() * 1e3);

@@ -34,6 +34,7 @@ mod shop;
 mod simulated_backends;
 mod simulated_pods;
 mod snapshots;
+mod twins;
 mod upstream_components;
 mod validation;
 mod webhooks;
@@ -176,6 +177,7 @@ pub async fn run(args: Args) -> Result<()> {
         report::CASES,
         scenarios::CASES,
         snapshots::CASES,
+        twins::CASES,
         kops::CASES,
         lifecycle::CASES,
         consistency::CASES,

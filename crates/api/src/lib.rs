@@ -11,6 +11,7 @@ mod client;
 mod conversion;
 pub mod custom;
 mod error;
+mod import;
 pub mod kind;
 pub mod kinds;
 pub mod managed;

@@ -9,7 +9,7 @@ mod selections;
 use std::sync::Arc;
 
 use coracle_model::views::{PodState, Typed, View};
-use coracle_model::{Key, Object, Resource, Text};
+use coracle_model::{Imported, Key, Object, Resource, Text};
 pub use coracle_store::Change;
 use coracle_store::{Objects, Scope, Store};
 use index::Index;
@@ -107,6 +107,16 @@ impl Cache {
     /// In the order of their keys. An empty `namespace` means all.
     pub fn list<V: View>(&self, namespace: &str) -> Vec<Typed<V>> {
         self.objects(V::RESOURCE, namespace).into_iter().map(Typed::new).collect()
+    }
+
+    /// Present in a twin of another cluster.
+    pub fn imported(&self) -> Option<Typed<Imported>> {
+        self.object(&Imported::key()).map(Typed::new)
+    }
+
+    /// Whether this is a twin's copy that nobody has changed, and which is therefore left as it was found.
+    pub fn rests(&self, object: &Object) -> bool {
+        self.imported().is_some_and(|imported| imported.rests(object))
     }
 
     /// The objects of any resource and namespace that name this owner.

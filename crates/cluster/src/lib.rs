@@ -14,6 +14,7 @@ pub mod local;
 mod manifest;
 mod stethoscope;
 mod system_objects;
+mod twin;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use coracle_model::{Resource, World, fleet};
 use coracle_reconcile::Context;
 pub use coracle_store::EtcdSettings;
 use coracle_store::Store;
+pub use coracle_twin::{Twin, TwinError};
 pub use live::{LiveCluster, Membership, Storage};
 pub use manifest::{Manifest, ManifestError, Outline, read_text};
 use serde_json::json;
@@ -40,6 +42,12 @@ pub enum StartError {
     OtherStore { path: PathBuf, flags: String },
     #[error("the cluster's leader has another --disable: every server must leave out the same parts")]
     OtherParts,
+    #[error("a twin must be a new cluster, and this one exists: choose another, or delete this one first")]
+    NotNew,
+    #[error("this twin was interrupted while it was being made: delete it, and make it again")]
+    HalfTwin,
+    #[error("a twin cannot be kept in etcd")]
+    TwinOnEtcd,
     #[error(transparent)]
     Etcd(#[from] coracle_store::EtcdError),
     #[error(transparent)]
@@ -74,6 +82,8 @@ pub struct Settings {
     pub provider: &'static str,
     /// What starts the containers of local nodes, such as `crun`. By default that is built in.
     pub oci_runtime: Option<PathBuf>,
+    /// What a new cluster starts as, in place of that group: `Some(Twin::from_dumps(&[path])?.into())`.
+    pub twin: Option<Arc<Twin>>,
     pub manifests: Vec<Manifest>,
     /// Unless so, nodes tell the node controller directly that they are alive, and seldom renew their Leases.
     pub leases_are_read: bool,
@@ -88,6 +98,7 @@ impl Default for Settings {
             nodes: None,
             provider: fleet::SIMULATED,
             oci_runtime: None,
+            twin: None,
             manifests: Vec::new(),
             leases_are_read: true,
             limits: coracle_server::Limits::default(),
@@ -131,6 +142,7 @@ impl Cluster {
         let api = Self::open_api(world, store, settings, std::mem::take(&mut surroundings.outside));
         let mut cluster = Self::populate(&api, settings).await?;
         cluster.start_components(settings, surroundings).await?;
+        cluster.change_twin(settings).await?;
         Ok(cluster)
     }
 
@@ -157,7 +169,8 @@ impl Cluster {
                 surroundings.authority.as_deref(),
             );
             let context = Context::new(&api, "fleet");
-            let local = surroundings.local.map_or_else(local::none_in_virtual_time, |supply| supply(&context));
+            let supplier = api.cache().imported().map(|_| local::none_in_a_twin()).or(surroundings.local);
+            let local = supplier.map_or_else(local::none_in_virtual_time, |supply| supply(&context));
             let stethoscope = Some(stethoscope::between(api.world(), pulses, settings.leases_are_read));
             let equipment = Equipment { stethoscope, disk_folders: surroundings.disk_folders };
             api.attach_nodes(Arc::downgrade(&coracle_fleet::start(&context, local.clone(), equipment)));
@@ -171,10 +184,16 @@ impl Cluster {
     }
 
     async fn populate(api: &Arc<Api>, settings: &Settings) -> Result<Self, StartError> {
-        let is_new = !Self::is_filled(api);
+        let (is_new, is_twin) = (!Self::is_filled(api), twin::import(api, settings).await?);
         bootstrap::ensure(&Client::new(api.clone(), "apiserver")).await?;
 
         let client = Client::new(api.clone(), "coracle");
+        if is_twin {
+            let warnings = settings.twin.iter().flat_map(|twin| twin.summary.warnings());
+            let warnings =
+                warnings.chain(settings.nodes.map(|_| "--nodes is ignored: a twin has its own groups".into()));
+            return Ok(Self { client, warnings: warnings.collect(), local: None });
+        }
         let mut warnings = apply::all(&client, &settings.manifests).await?;
         if let Some(class) = coracle_controllers::standard_class(api.cache()).filter(|_| is_new && settings.controllers)
         {
@@ -218,9 +237,10 @@ impl Cluster {
         }
         let world = World::simulated(0);
         let copy = store.map_or_else(|| Store::in_memory(&world), |store| store.scratch_copy(&world));
-        let outcome = Self::populate(&Api::new(&world, copy, Outside::default()), settings).await;
+        let api = Api::new(&world, copy, Outside::default());
+        let outcome = async { Self::populate(&api, settings).await?.change_twin(settings).await }.await;
         world.stop().await;
-        outcome.map(drop)
+        outcome
     }
 
     pub fn api(&self) -> &Arc<Api> {

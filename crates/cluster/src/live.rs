@@ -21,7 +21,7 @@ pub use on_etcd::Membership;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
-use crate::{Cluster, Settings, StartError, Surroundings, files, keys, kubeconfig, local};
+use crate::{Cluster, Settings, StartError, Surroundings, files, keys, kubeconfig, local, twin};
 
 /// How long start-up waits for the first work, such as a large manifest's, to be done.
 const LONGEST_SETTLING: Duration = Duration::from_secs(10);
@@ -51,6 +51,7 @@ impl LiveCluster {
         context: &str,
         settings: &Settings,
     ) -> Result<Self, StartError> {
+        twin::check(settings, false)?;
         if local::are_asked_for(settings) {
             local::check(settings).map_err(StartError::LocalNodes)?;
         }

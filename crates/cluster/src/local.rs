@@ -25,6 +25,14 @@ pub(crate) fn lack_on_etcd() -> Text {
     unable("they belong to one machine, and with --store etcd a server on another may take the lead")
 }
 
+pub(crate) fn lack_in_a_twin() -> Text {
+    unable("this is a twin, and they would run the original's containers")
+}
+
+pub(crate) fn none_in_a_twin() -> Supplier {
+    Box::new(|_| none(lack_in_a_twin()))
+}
+
 pub(crate) fn none_on_etcd() -> Supplier {
     Box::new(|_| none(lack_on_etcd()))
 }

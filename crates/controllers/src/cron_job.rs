@@ -53,7 +53,7 @@ pub fn start(context: &Context) {
         }
     });
     let controller = Arc::new(Controller { context: context.clone(), events: context.recorder("cronjob-controller") });
-    context.run("cron job", queue, move |key| controller.clone().reconcile(key));
+    context.run_on_change("cron job", queue, move |key| controller.clone().reconcile(key));
 }
 
 fn owner_of(job: &Object) -> Option<Key> {

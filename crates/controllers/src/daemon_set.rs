@@ -114,7 +114,7 @@ pub fn start(context: &Context) {
         pods: PodWriter::new(context, "daemonset-controller"),
         pauses: Mutex::default(),
     });
-    context.run("daemon set", queue, move |key| controller.clone().reconcile(key));
+    context.run_on_change("daemon set", queue, move |key| controller.clone().reconcile(key));
 }
 
 impl Controller {

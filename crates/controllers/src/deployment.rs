@@ -43,7 +43,7 @@ pub fn start(context: &Context) {
         }
     });
     let controller = Arc::new(Controller { context: context.clone(), family, events });
-    context.run("deployment", queue, move |key| controller.clone().reconcile(key));
+    context.run_on_change("deployment", queue, move |key| controller.clone().reconcile(key));
 }
 
 /// The Recreate deployment whose pod has just ended. No ReplicaSet's status tells of a terminating pod.

@@ -39,7 +39,7 @@ pub fn start(context: &Context) {
     let events = context.recorder("controllermanager");
     let coverage = Coverage::watch(context, &queue, events.clone());
     let controller = Arc::new(Controller { context: context.clone(), coverage, events });
-    context.run("disruption", queue, move |key| controller.clone().reconcile(key));
+    context.run_on_change("disruption", queue, move |key| controller.clone().reconcile(key));
     false_alarms::start(context);
 }
 

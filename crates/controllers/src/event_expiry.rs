@@ -17,7 +17,7 @@ pub fn start(context: &Context) {
         }
     });
     let shared = context.clone();
-    context.run("event expiry", queue, move |key| reconcile(shared.clone(), key));
+    context.run_on_change("event expiry", queue, move |key| reconcile(shared.clone(), key));
 }
 
 async fn reconcile(context: Context, key: Key) -> Result<Next> {

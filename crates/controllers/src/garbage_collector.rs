@@ -181,6 +181,9 @@ impl Collector {
         Some(match owner.filter(|owner| owner.meta.uid == reference.uid) {
             Some(owner) if awaits_dependents(&owner) => Standing::Waiting,
             Some(_) => Standing::Present,
+            None if self.context.cache.imported().is_some_and(|it| it.absent_owners.contains(&reference.uid)) => {
+                Standing::Present
+            }
             None => Standing::Gone,
         })
     }

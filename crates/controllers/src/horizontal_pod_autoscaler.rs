@@ -74,7 +74,7 @@ pub fn start(context: &Context) {
         events: context.recorder("horizontal-pod-autoscaler"),
         memories: Mutex::default(),
     });
-    context.run("horizontal pod autoscaler", queue, move |key| controller.clone().reconcile(key));
+    context.run_on_change("horizontal pod autoscaler", queue, move |key| controller.clone().reconcile(key));
 }
 
 impl Controller {

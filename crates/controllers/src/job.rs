@@ -52,7 +52,7 @@ struct Controller {
 pub fn start(context: &Context) {
     let queue = Queue::default();
     let controller = Controller::new(context, &queue);
-    context.run("job", queue, move |key| controller.clone().reconcile(key));
+    context.run_on_change("job", queue, move |key| controller.clone().reconcile(key));
 }
 
 impl Controller {

@@ -16,7 +16,7 @@ pub fn start(context: &Context) {
         }
     });
     let shared = context.clone();
-    context.run("job expiry", queue, move |key| reconcile(shared.clone(), key));
+    context.run_on_change("job expiry", queue, move |key| reconcile(shared.clone(), key));
 }
 
 fn expiry(object: &Object) -> Option<Timestamp> {

@@ -92,7 +92,7 @@ pub fn start(context: &Context) {
             cache.objects(Resource::SERVICES, "").iter().for_each(|service| services.add(service.key.clone()));
         }
     });
-    context.run("load balancer", queue, move |key| controller.clone().reconcile(key));
+    context.run_on_change("load balancer", queue, move |key| controller.clone().reconcile(key));
 }
 
 impl Controller {

@@ -33,6 +33,7 @@ pub fn start(context: &Context) {
             namespaces.add(name.clone());
         }
     });
+    context.let_copies_rest(&queue, |name| Some(Resource::NAMESPACES.key("", name.clone())));
     let shared = context.clone();
     context.run("namespace", queue, move |name| reconcile(shared.clone(), name));
 }

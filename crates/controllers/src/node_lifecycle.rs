@@ -88,6 +88,12 @@ impl Controller {
             return Ok(Next::OnChange);
         };
         let mut deadline = self.deadline(&node);
+        // A twin's node stays as it was found, unless it was ready and then falls silent.
+        if self.context.cache.rests(&node.object) && !(node.is_ready() && deadline <= Some(self.context.world.now())) {
+            let next = deadline.filter(|_| node.is_ready());
+            self.known.lock().insert(name, node);
+            return Ok(next.into());
+        }
         if deadline.take_if(|deadline| *deadline <= self.context.world.now()).is_some() {
             node = self.mark_unknown(&node).await?;
         }

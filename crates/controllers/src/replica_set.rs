@@ -94,7 +94,7 @@ where
         let queue = Queue::default();
         let (family, pods) = (Family::watch(context, &queue), PodWriter::new(context, source));
         let controller = Arc::new(Self { context: context.clone(), family, pods });
-        context.run(source, queue, move |key| controller.clone().reconcile(key));
+        context.run_on_change(source, queue, move |key| controller.clone().reconcile(key));
     }
 
     async fn reconcile(self: Arc<Self>, key: Key) -> Result<Next> {

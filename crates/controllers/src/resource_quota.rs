@@ -21,7 +21,7 @@ const DEFINITIONS: Resource = Resource::new("customresourcedefinitions.apiextens
 pub fn start(context: &Context) {
     let (queue, shared) = (Queue::default(), context.clone());
     watch(context, queue.clone());
-    context.run("resource quota", queue, move |key| reconcile(shared.clone(), key));
+    context.run_on_change("resource quota", queue, move |key| reconcile(shared.clone(), key));
 }
 
 fn watch(context: &Context, queue: Queue) {

@@ -49,7 +49,7 @@ pub fn start(context: &Context) {
         claims: Claims::watch(context, &queue, events.clone()),
         events,
     });
-    context.run("stateful set", queue, move |key| controller.clone().reconcile(key));
+    context.run_on_change("stateful set", queue, move |key| controller.clone().reconcile(key));
 }
 
 impl Controller {

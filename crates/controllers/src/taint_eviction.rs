@@ -130,6 +130,11 @@ impl Controller {
 
     /// When a countdown that begins now would end. Nothing for a pod that may stay, or has been evicted.
     fn deadline(&self, pod: &Object, now: Timestamp) -> Option<Timestamp> {
+        let cache = &self.context.cache;
+        let host = || cache.object(&Resource::NODES.key("", pod.view::<PodState>().node_name.clone()));
+        if cache.rests(pod) && host().is_some_and(|node| cache.rests(&node)) {
+            return None;
+        }
         let Tenant { spec, status } = pod.parse();
         let condition = |name| Condition::find(&status.conditions, name);
         if pod.meta.is_terminating() && condition("DisruptionTarget").is_some_and(|it| it.reason == REASON) {

@@ -50,7 +50,7 @@ pub fn start(context: &Context) {
         attach_events: context.recorder("attachdetach-controller"),
     });
     let shared = volumes.clone();
-    context.run("volume binder", queue, move |key| shared.clone().reconcile(key));
+    context.run_on_change("volume binder", queue, move |key| shared.clone().reconcile(key));
     context.run("attach and detach", attaching, move |name| volumes.clone().sync_attachments(name));
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use coracle_model::fleet::{Backoff, Instance, InstanceGroup, Machine, Role};
-use coracle_model::views::{NodeState, Typed};
+use coracle_model::views::{NodeState, Taint, Typed};
 use coracle_model::{Labels, Text};
 
 use crate::Snapshot;
@@ -131,6 +131,17 @@ impl Group {
 /// Before 1.17 a node had only the older label.
 pub fn zone_of(node: &Labels) -> Option<&Text> {
     node.get(Labels::ZONE).or_else(|| node.get("failure-domain.beta.kubernetes.io/zone"))
+}
+
+/// Whether a node gets it for its state, so that no new one keeps it.
+pub fn is_passing(taint: &Taint) -> bool {
+    const PREFIXES: [&str; 4] = [
+        "node.kubernetes.io/",
+        "node.cloudprovider.kubernetes.io/",
+        "ToBeDeletedByClusterAutoscaler",
+        "DeletionCandidateOfClusterAutoscaler",
+    ];
+    PREFIXES.iter().any(|prefix| taint.key.starts_with(prefix))
 }
 
 pub fn is_control_plane(node: &Labels) -> bool {

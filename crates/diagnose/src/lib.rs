@@ -14,7 +14,8 @@ mod validate;
 mod why;
 
 pub use dump::{DumpError, read_dumps};
-pub use groups::{Group, KOPS_LABEL, MACHINE_TYPE_LABEL, Member, Origin, is_control_plane};
+pub use groups::{Group, KOPS_LABEL, MACHINE_TYPE_LABEL, Member, Origin, is_control_plane, is_passing, zone_of};
+pub use intake::parallel;
 pub use kind::Kind;
 pub use kops::{KopsCluster, KopsError};
 pub use live::{LiveCluster, LiveError, Wanted};

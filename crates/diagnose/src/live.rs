@@ -37,6 +37,8 @@ pub enum Wanted<'a> {
     /// Only what [`crate::validate()`] reads.
     Validation,
     Everything,
+    /// Every object in full, to make a twin of. Secrets and what aggregated servers have are not asked for.
+    Copy,
     /// All that bears on this namespace, which includes the pods of others.
     Namespace(&'a str),
     /// As [`Self::Namespace`], and this object in full. `kind` is any word that kubectl would take.

@@ -94,7 +94,7 @@ impl Autoscaler {
         // A policy that refuses the ConfigMap must not stop the scaling.
         let opened = self.open_status().await;
         self.give_up_on_failures(&census, settings).await?;
-        let unschedulable = self.news.lock().unschedulable();
+        let unschedulable = self.pods_to_help(&census);
         let daemons = if unschedulable.is_empty() { Vec::new() } else { daemons::foresee(&self.context).await };
         // Each stage sees what the one before it wrote.
         let census = count();
@@ -109,6 +109,15 @@ impl Autoscaler {
             _ => None,
         });
         Ok(census.timers(settings).chain(delays).chain(shrinkage.expiry()).filter(|timer| *timer > now).min())
+    }
+
+    /// Those that were pending in a twin's original bring no node until some group has changed.
+    fn pods_to_help(&self, census: &Census) -> BTreeSet<Key> {
+        let (cache, mut pods) = (&self.context.cache, self.news.lock().unschedulable());
+        if let Some(imported) = cache.imported().filter(|_| census.autoscaled().all(|it| it.is_as_imported)) {
+            pods.retain(|key| cache.object(key).is_none_or(|pod| !imported.has(&pod.meta.uid)));
+        }
+        pods
     }
 
     fn plan(

@@ -110,7 +110,9 @@ impl Drains {
         let instance = cache.get::<Instance>("", &name).filter(|instance| !instance.meta().is_terminating());
         let Some(instance) = instance else { return Ok(Next::OnChange) };
         let (node, settings) = (node_of(cache, &instance), crate::settings(cache));
-        if let Some(node) = &node
+        // A twin's node keeps the marks of the original's autoscaler, until this one has something to say.
+        let is_unjudged = instance.status.drain.is_none() && instance.status.scale_down.is_none();
+        if let Some(node) = node.as_ref().filter(|node| !(is_unjudged && cache.rests(&node.object)))
             && marks::follow(client, node, &instance.status, &settings).await?
             && instance.status.drain.as_ref().is_some_and(|drain| drain.reason.is_scale_down())
         {

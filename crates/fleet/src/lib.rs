@@ -34,6 +34,7 @@ pub use coracle_node::runtime::Folders;
 pub use coracle_node::{Equipment, Stethoscope};
 use coracle_reconcile::Context;
 pub use details::{NodeDetails, PodDetails};
+pub use instances::FINALIZER as INSTANCE_FINALIZER;
 pub use limits::Limit;
 use provider::Providers;
 pub use provider::{LocalSupply, Supply};

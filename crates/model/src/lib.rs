@@ -5,6 +5,7 @@ pub mod conditions;
 pub mod cron;
 pub mod faults;
 pub mod fleet;
+mod imported;
 mod indexes;
 pub mod json;
 mod key;
@@ -21,6 +22,7 @@ pub mod views;
 pub mod world;
 pub mod yaml;
 
+pub use imported::Imported;
 pub use indexes::Indexes;
 pub use key::{Key, Resource};
 pub use labels::Labels;

@@ -14,6 +14,7 @@ use coracle_scheduler::Node;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
+use crate::adoption::Original;
 use crate::awaited::Awaited;
 use crate::detector::{self, Detector};
 use crate::disks::{self, Disks, Folders};
@@ -100,9 +101,12 @@ impl Agent {
         if self.hosts.read().contains_key(name) {
             return Ok(());
         }
-        let (node, subnet) = match self.context.cache.get::<NodeState>("", name) {
+        let (present, imported) = (self.context.cache.get::<NodeState>("", name), self.context.cache.imported());
+        let original = present.as_ref().and_then(|node| Original::of(&node.object, imported.as_deref()));
+        let (node, subnet) = match present {
             Some(node) if node.spec.provider_id == spec.provider_id => {
-                let subnet = runtime.identity().addresses.subnet_of(&cidr_of(&node.object));
+                let planned = || runtime.identity().addresses.subnet_of(&cidr_of(&node.object));
+                let subnet = original.as_ref().map_or_else(planned, Original::subnet);
                 let subnet = subnet.ok_or_else(|| ApiError::already_exists(node.key()))?;
                 runtime.join(self.joining(name, subnet)).await?;
                 (node.object, subnet)
@@ -110,14 +114,13 @@ impl Agent {
             Some(foreign) => return Err(ApiError::already_exists(foreign.key())),
             None => self.register(name, spec, &**runtime).await?,
         };
-        let host = Arc::new(Host::new(
-            name.clone(),
-            node.meta.uid.clone(),
-            subnet,
-            runtime.clone(),
-            &spec.machine,
-            &self.events,
-        ));
+        let host = Host::new(name.clone(), node.meta.uid.clone(), subnet, runtime.clone(), &spec.machine, &self.events);
+        let host = Arc::new(match original {
+            Some(Original { status, .. }) => {
+                Host { is_adopted: true, capacity: status.capacity, allocatable: status.allocatable, ..host }
+            }
+            None => host,
+        });
         if node.view::<NodeState>().condition("MemoryPressure").is_some_and(Condition::is_true) {
             host.pressure.lock().note_shortage(self.context.world.now());
         }
@@ -153,7 +156,9 @@ impl Agent {
 
     /// The Node is ready from the first, so the runtime makes its part before.
     async fn register(&self, name: &Text, spec: &InstanceSpec, runtime: &dyn Runtime) -> Result<(Arc<Object>, Subnet)> {
-        let subnet = self.subnets.lock().claim(runtime.identity().addresses);
+        let (imported, none) = (self.context.cache.imported(), Default::default());
+        let foreign = imported.as_ref().map_or(&none, |imported| &imported.addresses);
+        let subnet = self.subnets.lock().claim(runtime.identity().addresses, foreign);
         let subnet = subnet.ok_or_else(|| ApiError::internal("every range of pod addresses is taken"))?;
         let creation = async {
             runtime.join(self.joining(name, subnet)).await?;

@@ -130,6 +130,9 @@ pub async fn inspect(agent: Arc<Agent>, name: Text) -> Result<Next> {
         return Ok(Next::OnChange);
     };
     let (monitors, fault, now) = (detector.monitors(), context.cache.get::<NodeFault>("", &name), context.world.now());
+    if fault.is_none() && context.cache.rests(&node.object) {
+        return Ok(Next::OnChange);
+    }
     let (lines, read) = fault.as_ref().map_or((&[][..], 0), |it| (&it.spec.lines[..], it.status.last_line_read));
     let logs = Vec::from_iter(monitors.0.iter().filter_map(|(monitor, _)| monitor.log()));
     let mut own = *host.own_logs.lock();

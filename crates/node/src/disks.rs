@@ -61,6 +61,8 @@ impl Disks {
             (queue.clone(), disks.operations.attempts.clone(), disks.attachments.clone());
         let resources = [CSI_DRIVERS, Resource::NODES, CSI_NODES, ATTACHMENTS, VOLUMES, CLAIMS];
         context.cache.listen(&resources, move |cache, change| hear(cache, change, &changed, &attempts, &attachments));
+        // A node must get its drivers.
+        context.let_copies_rest(&queue, |key| Some(key.clone()).filter(|key| key.resource != Resource::NODES));
         let shared = disks.clone();
         context.run("simulated disks", queue, move |key| shared.clone().reconcile(key));
         disks

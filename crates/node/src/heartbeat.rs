@@ -7,7 +7,7 @@ use coracle_api::Result;
 use coracle_model::fleet::Role;
 use coracle_model::json::Json;
 use coracle_model::time::{self, Timestamp};
-use coracle_model::views::{Typed, View};
+use coracle_model::views::{NodeState, Typed, View};
 use coracle_model::{Quantity, Resource, Text};
 use coracle_reconcile::{Context, Next};
 use serde::Deserialize;
@@ -119,8 +119,11 @@ pub async fn beat(agent: Arc<Agent>, name: Text) -> Result<Next> {
     if is_short {
         host.pressure.lock().note_shortage(now);
     }
-    post_status(&agent, &host, &node, now).await?;
-    if host.role == Role::ControlPlane {
+    // A twin's node that was not ready gets this far only once it has been healed.
+    if is_short || !(context.cache.rests(&node.object) && node.object.view::<NodeState>().is_ready()) {
+        post_status(&agent, &host, &node, now).await?;
+    }
+    if host.role == Role::ControlPlane && !host.is_adopted {
         mirror_pods::post(context, &node.object).await?;
     }
     if is_short && pressure::relieve(&agent, &host, &node.object, now).await? {
@@ -177,7 +180,9 @@ async fn post_status(agent: &Agent, host: &Host, node: &Typed<NodeReport>, now: 
         status.set("capacity", json!(capacity));
         status.set("allocatable", json!(allocatable));
         report_conditions(status, statements, now);
-        registration::report_runtime(status, &*host.runtime);
+        if !host.is_adopted {
+            registration::report_runtime(status, &*host.runtime);
+        }
         agent.detector.monitors().report(status, now);
     };
     agent.context.client.edit_status(&node.object, report).await?;

@@ -25,6 +25,8 @@ pub struct Host {
     pub subnet: Subnet,
     pub runtime: Arc<dyn Runtime>,
     pub role: Role,
+    /// It is a twin's copy of a node, and goes on saying what that ran.
+    pub is_adopted: bool,
     pub capacity: BTreeMap<Text, Quantity>,
     pub allocatable: BTreeMap<Text, Quantity>,
     pub events: Recorder,
@@ -58,6 +60,7 @@ impl Host {
             subnet,
             runtime,
             role: machine.role,
+            is_adopted: false,
             capacity: machine.capacity(),
             allocatable: machine.allocatable(),
             residents: Mutex::new(residents),

@@ -6,6 +6,7 @@
 
 mod access;
 mod admission;
+mod adoption;
 mod agent;
 mod awaited;
 mod detector;

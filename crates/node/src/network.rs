@@ -47,6 +47,13 @@ impl AddressPlan {
 }
 
 impl Subnet {
+    /// That of a twin's node, which follows no plan.
+    pub fn adopted(cidr: &str, address: Option<Ipv4Addr>) -> Option<Self> {
+        let first = block_of(cidr)? << 8;
+        let (first_node, first_pod_range) = (address.unwrap_or((first + 1).into()), first.into());
+        Some(Self { plan: AddressPlan { first_node, first_pod_range, nodes: 1 }, number: 0 })
+    }
+
     pub fn cidr(self) -> String {
         format!("{}/24", self.pod_address(0))
     }
@@ -82,10 +89,15 @@ pub struct Subnets {
 }
 
 impl Subnets {
-    pub fn claim(&mut self, plan: AddressPlan) -> Option<Subnet> {
+    /// It passes over a subnet that would give its node or a pod one of the `foreign` addresses.
+    pub fn claim(&mut self, plan: AddressPlan, foreign: &BTreeSet<Ipv4Addr>) -> Option<Subnet> {
         let blocks = plan.blocks();
         let next = self.next.entry(blocks.start).or_insert(blocks.start);
-        plan.subnet(claim_in_turn(&mut self.taken, blocks, next)?)
+        let mut free = std::iter::from_fn(|| plan.subnet(claim_in_turn(&mut self.taken, blocks.clone(), next)?));
+        free.find(|it| {
+            !foreign.contains(&it.node_address())
+                && foreign.range(it.pod_address(0)..=it.pod_address(255)).next().is_none()
+        })
     }
 
     pub fn reserve(&mut self, cidr: &str) {
@@ -150,7 +162,8 @@ mod tests {
         let small = AddressPlan { first_node: [10, 9, 1, 1].into(), first_pod_range: [10, 9, 2, 0].into(), nodes: 2 };
         let mut subnets = Subnets::default();
         subnets.reserve("10.9.2.0/24");
-        let claims = [small, ADDRESSES, small].map(|plan| subnets.claim(plan).map(Subnet::cidr).unwrap_or_default());
+        let claims = [small, ADDRESSES, small]
+            .map(|plan| subnets.claim(plan, &BTreeSet::new()).map(Subnet::cidr).unwrap_or_default());
         assert_eq!(claims, ["10.9.3.0/24", "10.128.0.0/24", ""]);
     }
 }

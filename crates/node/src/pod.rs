@@ -27,7 +27,7 @@ pub use notes::Notes;
 pub use preparation::{IMAGE_BACK_OFF, IMAGE_FAILURE};
 use serde_json::Value;
 pub use status::{ContainerStatus, Exit, State, Status};
-pub use workload::{Container, ContainerKind, Requirements, Workload};
+pub use workload::{Amounts, Container, ContainerKind, Requirements, Workload};
 
 use crate::admission::{self, Rejection};
 use crate::disks::Mounting;
@@ -52,7 +52,8 @@ pub fn adopt(residents: &mut Residents, pod: &Typed<PodState>) {
 
 pub async fn sync(agent: Arc<Agent>, key: Key) -> Result<Next> {
     let Some(state) = agent.context.cache.object(&key).map(Typed::<PodState>::new) else { return Ok(Next::OnChange) };
-    let Some(host) = agent.host(&state.node_name) else { return Ok(Next::OnChange) };
+    let host = agent.host(&state.node_name).filter(|_| !agent.context.cache.rests(&state.object));
+    let Some(host) = host else { return Ok(Next::OnChange) };
     let outcome = if state.phase.is_finished() {
         remove_if_asked(&agent, &host, &state.object).await.map(|()| Next::OnChange)
     } else {

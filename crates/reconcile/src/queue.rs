@@ -68,6 +68,16 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         }
     }
 
+    /// Takes back the keys that `is_needless` accepts, and their timers. Nobody may be taking keys yet.
+    pub(crate) fn forget(&self, is_needless: impl Fn(&K) -> bool) {
+        let mut state = self.0.state.lock();
+        let State { ready, stages, timers, deadlines } = &mut *state;
+        stages.retain(|key, _| !is_needless(key));
+        ready.retain(|key| stages.contains_key(key));
+        deadlines.retain(|key, _| !is_needless(key));
+        timers.retain(|(_, key)| deadlines.contains_key(key));
+    }
+
     /// Waits for a key, which the caller must [`Self::finish`]. Safe to cancel. There is one taker.
     pub(crate) async fn take(&self, world: &World) -> K {
         loop {

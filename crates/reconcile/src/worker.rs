@@ -5,6 +5,7 @@ use std::hash::Hash;
 use std::time::Duration;
 
 use coracle_api::{Reason, Result};
+use coracle_model::Key;
 use coracle_model::time::{self, Timestamp};
 use coracle_model::world::yield_now;
 use futures_util::StreamExt;
@@ -35,6 +36,24 @@ impl From<Option<Timestamp>> for Next {
 }
 
 impl Context {
+    /// Spares a twin's unchanged copies the look that every object gets at the start, so that they wait for a change.
+    /// Call it between listening and running. `subject` is the object that a key of the queue is about.
+    pub fn let_copies_rest<K: Clone + Ord + Hash>(&self, queue: &Queue<K>, subject: impl Fn(&K) -> Option<Key>) {
+        if let Some(imported) = self.cache.imported() {
+            queue
+                .forget(|key| subject(key).and_then(|it| self.cache.object(&it)).is_some_and(|it| imported.rests(&it)));
+        }
+    }
+
+    /// [`Self::run`] after [`Self::let_copies_rest`].
+    pub fn run_on_change<F>(&self, name: &'static str, queue: Queue, reconcile: impl Fn(Key) -> F + Send + 'static)
+    where
+        F: Future<Output = Result<Next>> + Send + 'static,
+    {
+        self.let_copies_rest(&queue, |key| Some(key.clone()));
+        self.run(name, queue, reconcile);
+    }
+
     /// Calls `reconcile` for each key of `queue` until the world stops, never twice at once for one key.
     ///
     /// A write is in the cache when its call returns, so `reconcile` sees all that it did before.

@@ -45,6 +45,8 @@ pub struct Setting {
     /// The size of the fixed group "nodes", which a cluster gets if it applies no InstanceGroup. The default is 3.
     #[schemars(range(max = 10_000))]
     pub nodes: Option<u32>,
+    /// A dump, a folder of dumps or a -v=10 log, of which the cluster is a twin.
+    pub from: Option<String>,
     /// Files, folders and objects.
     pub apply: Option<Several<Source>>,
 }

@@ -1,6 +1,7 @@
 //! Finds scenario files, reads them, and checks all that can be checked before anything runs.
 
 mod library;
+mod original;
 mod review;
 
 use std::fs::File;
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use coracle_cluster::{Manifest, Outline, read_text};
+use coracle_cluster::{Manifest, Outline, Twin, read_text};
 use coracle_model::json::Json;
 use coracle_model::yaml;
 pub use library::Library;
@@ -39,6 +40,7 @@ pub struct Script {
     /// That of `cluster`.
     pub line: u64,
     pub nodes: Option<u32>,
+    pub twin: Option<Arc<Twin>>,
     pub setting: Vec<(Arc<Kind>, Manifest)>,
     pub timeout: Duration,
     pub limits: Limits,
@@ -149,8 +151,11 @@ impl Draft {
         let steps = unroll(&written.steps, outline.part("steps")).within("steps");
         let steps = steps.map_err(|flaw| vec![complaint(&file, &outline, &flaw)])?;
         let holders = steps.iter().map(|cue| (&cue.value, &cue.outline));
+        let format::Setting { nodes, from, apply } = written.cluster.unwrap_or_default();
+        let mut site = site.clone();
+        let twin = from.map(|path| original::read(&file, &path, nodes, &mut site)).transpose();
+        let (twin, site) = (twin.map_err(|flaw| vec![complaint(&file, cluster, &flaw)])?, &site);
         let library = Library::gather(&file, site, [(&value["cluster"], cluster)].into_iter().chain(holders))?;
-        let format::Setting { nodes, apply } = written.cluster.unwrap_or_default();
         let setting = apply.map(|sources| library.manifests(sources, cluster.part("apply"), true)).transpose();
         let setting = setting.within("apply").and_then(|it| check_size(nodes, it.unwrap_or_default(), site));
         let setting = setting.map_err(|flaw| vec![complaint(&file, cluster, &flaw)])?;
@@ -160,6 +165,7 @@ impl Draft {
             name: written.scenario,
             line: cluster.line_of(""),
             nodes,
+            twin,
             setting,
             timeout: written.timeout.map_or(DEFAULT_TIMEOUT, |it| it.0),
             limits: written.limits.unwrap_or_default(),

@@ -2,7 +2,7 @@
 
 mod objects;
 
-use std::io::Write;
+use std::{fs::File, io::BufWriter, io::Write, path::Path};
 
 use anyhow::Result;
 use coracle_model::json::Json;
@@ -18,7 +18,16 @@ const REPLICAS: usize = 20;
 const APPS_IN_A_NAMESPACE: usize = 25;
 const TAKEN_PORT: usize = 9100;
 
-pub fn write(nodes: usize, mut out: impl Write) -> Result<()> {
+pub fn save(nodes: usize, path: &Path) -> Result<()> {
+    let file = File::create(path)?;
+    write(nodes, BufWriter::new(&file))?;
+    // Writing it back would compete with the run.
+    file.sync_all()?;
+    eprintln!("the dump of {nodes} nodes has {} MB", file.metadata()?.len() / 1_000_000);
+    Ok(())
+}
+
+fn write(nodes: usize, mut out: impl Write) -> Result<()> {
     let daemons = DAEMON_SETS.iter().enumerate().flat_map(|(index, name)| {
         let mut workload = Workload::new("kube-system", name, nodes);
         workload.spec.items_at("containers")[0].set("ports", host_port(TAKEN_PORT + index));

@@ -1,6 +1,6 @@
 //! `coracle why` on a large dump.
 
-use std::{fs::File, io::BufWriter, path::Path, time::Duration, time::Instant};
+use std::{path::Path, time::Duration, time::Instant};
 
 use anyhow::{Result, ensure};
 
@@ -13,11 +13,7 @@ const SAMPLING_PAUSE: Duration = Duration::from_millis(2);
 /// The time that it takes, and its peak of resident megabytes.
 pub async fn measure(binary: &Path, nodes: usize) -> Result<(Duration, f64)> {
     let sandbox = Sandbox::new(binary)?;
-    let file = File::create(sandbox.folder().join("dump.json"))?;
-    dump::write(nodes, BufWriter::new(&file))?;
-    // Writing it back would compete with the run.
-    file.sync_all()?;
-    eprintln!("the dump of {nodes} nodes has {} MB", file.metadata()?.len() / 1_000_000);
+    dump::save(nodes, &sandbox.folder().join("dump.json"))?;
 
     let started = Instant::now();
     let why = sandbox.spawn("why --from dump.json")?;

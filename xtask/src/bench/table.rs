@@ -32,6 +32,8 @@ pub enum Row {
     ScaleDown,
     Why { nodes: usize },
     WhyMemory { nodes: usize },
+    Twin,
+    TwinMemory,
     Play,
     Reset,
     Advance,
@@ -69,6 +71,11 @@ impl Row {
             Self::Play => "Playing 12 hours of 100 nodes and 1,000 pods, with churn".to_owned(),
             Self::Reset => format!("A reset after {} pods, median of {}", resetting::PODS, resetting::RESETS),
             Self::Advance => format!("Advancing 3 nodes and {} pods by a day", resetting::PODS),
+            Self::Twin => {
+                let nodes = super::twinning::NODES;
+                format!("Starting a twin of {nodes} nodes and {} pods", nodes * dump::PODS_ON_A_NODE)
+            }
+            Self::TwinMemory => "Peak memory in starting that twin".to_owned(),
             Self::WhyMemory { nodes } => format!("Peak memory in explaining {nodes} nodes"),
         }
     }
@@ -83,10 +90,11 @@ impl Row {
             | Self::Play
             | Self::Reset
             | Self::Advance
+            | Self::Twin
             | Self::Why { .. } => {
                 format!("{value:.0} ms")
             }
-            Self::IdleMemory | Self::LoadedMemory | Self::NodeMemory | Self::WhyMemory { .. } => {
+            Self::IdleMemory | Self::LoadedMemory | Self::NodeMemory | Self::WhyMemory { .. } | Self::TwinMemory => {
                 format!("{value:.0} MB")
             }
             Self::Binding | Self::Spreading => format!("{value:.0} pods/s"),
@@ -112,6 +120,7 @@ impl Row {
             Self::NodeMemory => Some(1.0),
             Self::ScaleUp | Self::ScaleDown | Self::Play | Self::Why { .. } | Self::WhyMemory { .. } => None,
             Self::Reset | Self::Advance => None,
+            Self::Twin | Self::TwinMemory => None,
         }
     }
 }

@@ -1,9 +1,8 @@
 //! Instance: defaults, validation and columns.
 
 use coracle_model::json::Json;
-use coracle_model::names::{self, Problems};
 use coracle_model::time::Timestamp;
-use coracle_model::{Resource, fleet};
+use coracle_model::{Resource, fleet, names};
 use serde_json::Value;
 
 use super::{cells, machine};
@@ -29,13 +28,11 @@ impl Rules for Instance {
         instance.at("status").set("phase", "Booting");
     }
 
-    /// It is the node's name and its hostname label too.
-    fn name_problems(&self, name: &str) -> Problems {
-        let problems = names::dns_subdomain(name);
-        if problems.is_empty() { names::label_value(name) } else { problems }
-    }
-
     fn validate(&self, instance: Field) {
+        // It is the hostname label of the node too. A twin's instance has a node already, whose name may be longer.
+        if let Some(name) = instance.get("metadata").optional("name") {
+            name.must_pass(names::label_value);
+        }
         let spec = instance.get("spec");
         spec.get("instanceGroup").must_be_set_and_pass(names::label_value);
         spec.get("zone").must_be_set_and_pass(names::label_value);

@@ -77,7 +77,7 @@ impl Controls {
         let controls = Arc::new(Self {
             world: cluster.world().whole(),
             gate,
-            settings: Settings { manifests: Vec::new(), ..settings.clone() },
+            settings: Settings { twin: None, manifests: Vec::new(), ..settings.clone() },
             pki,
             containers,
             running: Mutex::new(cluster.into()),

@@ -68,6 +68,7 @@ impl LiveCluster {
         context: &str,
         settings: &Settings,
     ) -> Result<Self, StartError> {
+        crate::twin::check(settings, true)?;
         if local::are_asked_for(settings) {
             return Err(StartError::LocalNodes(local::lack_on_etcd()));
         }

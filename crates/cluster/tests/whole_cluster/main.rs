@@ -6,6 +6,7 @@ mod controls;
 mod failures;
 mod histories;
 mod storage;
+mod twin;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

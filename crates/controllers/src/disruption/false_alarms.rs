@@ -35,7 +35,7 @@ pub fn start(context: &Context) {
             pods.add_at(change.object.key.clone(), expiry);
         }
     });
-    context.run("disruption target", queue, move |key| reconcile(shared.clone(), key));
+    context.run_on_change("disruption target", queue, move |key| reconcile(shared.clone(), key));
 }
 
 fn expiry(pod: &Object) -> Option<Timestamp> {

@@ -1,6 +1,7 @@
 //! `coracle serve`: runs a cluster until it is told to stop.
 
 mod etcd;
+mod original;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -29,6 +30,8 @@ pub struct Args {
     /// Manifests to apply: a file, a folder, or - for standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub original: original::Flags,
     /// The size of the group `nodes`, which a new cluster gets if no manifest has a group; 0 makes none [default: 3]
     #[arg(long, value_parser = clap::value_parser!(u32).range(..=MAX_GROUP_SIZE))]
     nodes: Option<u32>,
@@ -83,6 +86,8 @@ enum Part {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     ensure!(args.store == Store::Etcd || args.etcd.membership().is_none(), "--etcd-servers needs --store etcd");
+    args.original.check(&args.location)?;
+    let twin = args.original.read(&args.files)?;
     let manifests = args.files.iter().map(|path| Manifest::read(path)).collect::<Result<Vec<_>, _>>()?;
     let settings = Settings {
         scheduler: !args.disable.contains(&Part::Scheduler),
@@ -90,6 +95,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         nodes: args.nodes,
         provider: if args.provider == Provider::Local { fleet::LOCAL } else { fleet::SIMULATED },
         oci_runtime: args.oci_runtime.clone(),
+        twin,
         manifests: manifests.into_iter().flatten().collect(),
         limits: Limits {
             reads: args.max_requests_inflight,
@@ -127,6 +133,7 @@ async fn serve(args: &Args, settings: Settings) -> Result<(DataFolder, bool)> {
             live = LiveCluster::join(&folder, &membership, args.port, &context, &settings) => live?,
         },
     };
+    let copied = settings.twin.as_ref().map(|twin| twin.summary.to_string());
     drop(settings);
     if interrupt.recv().now_or_never().is_some() {
         return Ok((live.stop().await, true));
@@ -134,7 +141,7 @@ async fn serve(args: &Args, settings: Settings) -> Result<(DataFolder, bool)> {
     let mut terminate = signal(SignalKind::terminate())?;
 
     live.cluster.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    io::stdout().write_all(welcome(args, &live, &folder.join(files::KUBECONFIG)).as_bytes())?;
+    io::stdout().write_all(welcome(args, &live, copied, &folder.join(files::KUBECONFIG)).as_bytes())?;
     if args.detach {
         detach(&folder)?;
     }
@@ -147,7 +154,7 @@ async fn serve(args: &Args, settings: Settings) -> Result<(DataFolder, bool)> {
     Ok((live.stop().await, was_interrupted?))
 }
 
-fn welcome(args: &Args, live: &LiveCluster, own_kubeconfig: &Path) -> String {
+fn welcome(args: &Args, live: &LiveCluster, copied: Option<String>, own_kubeconfig: &Path) -> String {
     let location = &args.location;
     let merged = location
         .name()
@@ -162,16 +169,21 @@ fn welcome(args: &Args, live: &LiveCluster, own_kubeconfig: &Path) -> String {
     let leads = live.cluster.api().etcd().is_some_and(|etcd| etcd.leads());
     let leader = live.leader().map(|url| format!("  leader:     {}\n", if leads { "this server" } else { &url }));
     let leader = leader.unwrap_or_default();
+    let commands = match live.cluster.api().cache().imported() {
+        Some(_) => "  kubectl get instancegroups,nodes\n  kubectl get pods -A -o wide\n  coracle why",
+        None => {
+            "  kubectl create deployment web --image nginx --replicas 3\n  kubectl get nodes,pods -o wide\n  coracle validate cluster"
+        }
+    };
+    let copied = copied.unwrap_or_default();
     let stop = if args.detach { format!("  coracle down{}\n", location.flag()) } else { String::new() };
     format!(
         "The cluster {location} is ready at {}
   kubeconfig: {kubeconfig}
   nodes:      {nodes}
-{leader}
+{leader}{copied}
 Try:
-{export}  kubectl create deployment web --image nginx --replicas 3
-  kubectl get nodes,pods -o wide
-  coracle validate cluster
+{export}{commands}
 {stop}",
         live.url
     )

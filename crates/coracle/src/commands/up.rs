@@ -10,6 +10,7 @@ use super::serve::Args;
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let (location, folder) = (&args.location, args.location.folder()?);
+    args.original.check(location)?;
     if DataFolder::is_locked(&folder) {
         ensure!(
             args.files.is_empty(),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use coracle_api::custom::DEFINITIONS;
 use coracle_model::json::Json;
 use coracle_model::{Resource, Text};
 use futures_util::{StreamExt, future, stream};
@@ -37,7 +38,7 @@ pub async fn survey(
     snapshot.cover(Resource::SECRETS, Coverage::Nowhere(GapCause::Confidential));
     if matches!(wanted, Wanted::Validation) {
         let kinds = Kind::examined().filter(|kind| Report::KINDS.contains(&kind.resource)).map(Served::usual);
-        return list_examined(&server, kinds.collect(), SYSTEM, snapshot).await;
+        return list_examined(&server, kinds.collect(), SYSTEM, Detail::Metadata, snapshot).await;
     }
 
     let discovered = discover(&hasty).await;
@@ -49,7 +50,12 @@ pub async fn survey(
     let (focus, subject) = focus(wanted, snapshot)?;
     let examined = Kind::examined().filter(|kind| kind.resource != Resource::SECRETS).map(|kind| served(&kind));
     let fallback = if focus.is_empty() { default_namespace } else { focus };
-    list_examined(&server, examined.collect(), fallback, snapshot).await?;
+    if matches!(wanted, Wanted::Copy) {
+        list_examined(&server, examined.collect(), fallback, Detail::Whole, snapshot).await?;
+        copy_others(&server, &discovered, fallback, snapshot).await;
+        return Ok(());
+    }
+    list_examined(&server, examined.collect(), fallback, Detail::Metadata, snapshot).await?;
     list_others(&hasty, &discovered, focus, fallback, snapshot).await;
 
     let config_maps = snapshot.kind(Resource::CONFIG_MAPS).cloned();
@@ -74,7 +80,7 @@ fn focus<'a>(wanted: Wanted<'a>, snapshot: &Snapshot) -> Result<(&'a str, Option
         is_segment.then_some(name).ok_or_else(|| LiveError::Name(name.to_owned()))
     };
     Ok(match wanted {
-        Wanted::Validation | Wanted::Everything => ("", None),
+        Wanted::Validation | Wanted::Everything | Wanted::Copy => ("", None),
         Wanted::Namespace(namespace) => (checked(namespace)?, None),
         Wanted::Object { kind, namespace, name } => {
             let (namespace, name) = (checked(namespace)?, checked(name)?);
@@ -93,10 +99,11 @@ async fn list_examined(
     server: &Server<'_, impl Transport>,
     kinds: Vec<Served>,
     fallback: &str,
+    config_maps: Detail,
     snapshot: &mut Snapshot,
 ) -> Result<(), LiveError> {
     let read = async |served: Served| {
-        let detail = if served.kind.resource == Resource::CONFIG_MAPS { Detail::Metadata } else { Detail::Whole };
+        let detail = if served.kind.resource == Resource::CONFIG_MAPS { config_maps } else { Detail::Whole };
         (list(server, &served, "", fallback, detail).await, served.kind)
     };
     for (listed, kind) in stream::iter(kinds).map(read).buffered(CONCURRENT_REQUESTS).collect::<Vec<_>>().await {
@@ -128,6 +135,37 @@ async fn list_others(
     for (listed, kind) in lists.buffer_unordered(CONCURRENT_REQUESTS).collect::<Vec<_>>().await {
         record(snapshot, kind, listed);
     }
+}
+
+/// The built-in kinds come first, as the definitions among them tell the custom kinds from the aggregated.
+async fn copy_others(
+    server: &Server<'_, impl Transport>,
+    discovered: &[Discovered],
+    fallback: &str,
+    snapshot: &mut Snapshot,
+) {
+    let (examined, own) = (Vec::from_iter(Kind::examined().map(|kind| kind.resource)), coracle_api::kinds::built_in());
+    let others = discovered.iter().filter(|it| it.is_kept && !examined.contains(&it.served.kind.resource));
+    let (built_in, mut custom): (Vec<_>, Vec<_>) =
+        others.map(|it| &it.served).partition(|it| own.iter().any(|kind| kind.resource == it.kind.resource));
+    let copy = async |kinds: Vec<&Served>, snapshot: &mut Snapshot| {
+        let lists = stream::iter(kinds)
+            .map(|served| async move { (list(server, served, "", fallback, Detail::Whole).await, &served.kind) });
+        for (listed, kind) in lists.buffer_unordered(CONCURRENT_REQUESTS).collect::<Vec<_>>().await {
+            record(snapshot, kind, listed);
+        }
+    };
+    copy(built_in, snapshot).await;
+    let is_aggregated = |it: &Served| {
+        let (version, group) = (it.api_version.rsplit('/').next().unwrap_or_default(), it.kind.resource.group());
+        match snapshot.object(&Resource::API_SERVICES.key("", format!("{version}.{group}"))) {
+            _ if snapshot.object(&DEFINITIONS.key("", it.kind.resource.as_str())).is_some() => false,
+            Some(api) if !api.to_value()["spec"]["service"].is_null() => true,
+            _ => snapshot.gap(DEFINITIONS, "").is_none(),
+        }
+    };
+    custom.retain(|it| !is_aggregated(it));
+    copy(custom, snapshot).await;
 }
 
 async fn list(

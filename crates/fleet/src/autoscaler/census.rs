@@ -25,6 +25,8 @@ pub struct Roster {
     pub group: Typed<InstanceGroup>,
     pub members: Vec<Member>,
     pub is_autoscaled: bool,
+    /// It is a twin's group that nobody has changed, which does not shrink.
+    pub is_as_imported: bool,
     pub counts: Counts,
 }
 
@@ -108,7 +110,8 @@ impl Roster {
                 (None, None) => {}
             }
         }
-        Self { is_autoscaled: settings.enabled && group.spec.is_autoscaled(), group, members, counts }
+        let is_as_imported = cache.imported().is_some_and(|imported| imported.has_spec_of(&group.object));
+        Self { is_autoscaled: settings.enabled && group.spec.is_autoscaled(), is_as_imported, group, members, counts }
     }
 
     pub fn name(&self) -> &Text {

@@ -42,7 +42,11 @@ impl Autoscaler {
             now: census.now,
             snapshot,
             nodes: census.nodes.clone(),
-            groups: census.autoscaled().map(|roster| (roster.name().clone(), group(roster))).collect(),
+            groups: census
+                .autoscaled()
+                .filter(|it| !it.is_as_imported)
+                .map(|roster| (roster.name().clone(), group(roster)))
+                .collect(),
             budgets: cache.objects(Resource::DISRUPTION_BUDGETS, "").iter().map(|it| Budget::from_object(it)).collect(),
             pending,
             details: &details,

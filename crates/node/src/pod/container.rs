@@ -40,6 +40,9 @@ impl<'a> Course<'a> {
         });
         if status.container_id.is_empty() {
             status.image = container.image.clone();
+        } else if pass.agent.context.cache.imported().is_some_and(|imported| imported.has_spec_of(pass.object)) {
+            // Another runtime may know the same image by another name, which is no reason for a restart.
+            status.image = container.full_image();
         }
         let kept = stored.filter(|_| pass.postponement.is_some());
         if kept.is_none() && status.allocated_resources != container.resources.requests {

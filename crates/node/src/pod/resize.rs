@@ -7,7 +7,7 @@ use coracle_model::json::Json;
 use coracle_scheduler::{Pod, Resources, Shortage};
 use serde_json::json;
 
-use super::{Container, Workload, conditions};
+use super::{Container, ContainerStatus, Workload, conditions};
 use crate::Agent;
 use crate::admission::Rejection;
 use crate::host::Host;
@@ -64,7 +64,9 @@ fn is_pending(pod: &Workload) -> bool {
 
 /// The pod with the requests that it was granted, which may not be those of its spec.
 pub fn as_allocated(object: &Object, pod: &Workload) -> Pod {
-    let allocated = |name: &str| pod.status.of(name).map(|status| &status.allocated_resources);
+    // The kubelet of a twin's original may have been too old to say.
+    let says = |status: &&ContainerStatus| status.resources.is_some() || !status.allocated_resources.is_empty();
+    let allocated = |name: &str| pod.status.of(name).filter(says).map(|status| &status.allocated_resources);
     if pod.containers().all(|(_, it)| allocated(&it.name).is_none_or(|granted| *granted == it.resources.requests)) {
         return Pod::from_object(object);
     }

@@ -6,7 +6,7 @@ use coracle_api::{ApiError, DeleteOptions, Mutation, Result};
 use coracle_cluster::faults::Connection;
 use coracle_cluster::{Cluster, Settings, StartError, Surroundings, apply};
 use coracle_diagnose::Snapshot;
-use coracle_model::{Object, Resource, World};
+use coracle_model::{Imported, Object, Resource, World};
 use coracle_store::Store;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
@@ -23,14 +23,26 @@ impl Simulated {
     /// `writes` gets every write, from the first.
     pub async fn start(world: &World, script: &Script, writes: UnboundedSender<Heard>) -> Result<Self, StartError> {
         let (store, clock) = (Store::in_memory(world), world.clone());
+        // A twin's copies tell of nothing that has happened in the scenario.
+        let imported = script.twin.as_ref().map(|twin| twin.record.view::<Imported>());
         store.follow(move |batch| {
-            let heard = batch.iter().map(|change| Heard { at: clock.now(), change: change.clone(), is_old: false });
+            let heard = batch.iter().map(|change| {
+                let is_old =
+                    change.previous.is_none() && imported.as_ref().is_some_and(|it| it.has(&change.object.meta.uid));
+                Heard { at: clock.now(), change: change.clone(), is_old }
+            });
             // The scenario may have ended.
             heard.for_each(|heard| drop(writes.send(heard)));
         });
         let manifests = script.setting.iter().map(|(_, manifest)| manifest.clone()).collect();
         let leases_are_read = script.kinds.iter().any(|kind| kind.resource() == Resource::LEASES);
-        let settings = Settings { nodes: script.nodes, manifests, leases_are_read, ..Settings::default() };
+        let settings = Settings {
+            nodes: script.nodes,
+            twin: script.twin.clone(),
+            manifests,
+            leases_are_read,
+            ..Settings::default()
+        };
         Cluster::start(world, store, &settings, Surroundings::default()).await.map(Self)
     }
 }

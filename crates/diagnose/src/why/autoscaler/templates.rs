@@ -11,17 +11,9 @@ use coracle_node::{Runtime, Simulated};
 use coracle_scheduler::{Node, Pod, Resources};
 use serde_json::{Value, json};
 
-use crate::groups::{KOPS_LABEL, zone_of};
+use crate::groups::{KOPS_LABEL, is_passing, zone_of};
 use crate::why::stage::Stage;
 use crate::{Group, Origin};
-
-/// What a node gets for its state, and no new one keeps.
-const PASSING_TAINTS: [&str; 4] = [
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
-];
 
 #[derive(Clone)]
 pub struct Template {
@@ -93,8 +85,7 @@ impl Template {
                     _ if key.ends_with("/zone") && !zone.is_empty() => (key.clone(), zone.clone()),
                     _ => (key.clone(), value.clone()),
                 });
-                let lasting =
-                    node.taints.iter().filter(|taint| !PASSING_TAINTS.iter().any(|it| taint.key.starts_with(it)));
+                let lasting = node.taints.iter().filter(|taint| !is_passing(taint));
                 Node {
                     name: name.into(),
                     labels: labels.collect(),
