@@ -116,7 +116,10 @@ impl Args {
     fn needs_servers(&self) -> bool {
         self.work.is_empty()
             || self.work.iter().any(|work| {
-                !matches!(work, Work::ScaleUp | Work::ScaleDown | Work::Why | Work::Twin | Work::Play | Work::Reset | Work::Scale)
+                !matches!(
+                    work,
+                    Work::ScaleUp | Work::ScaleDown | Work::Why | Work::Twin | Work::Play | Work::Reset | Work::Scale
+                )
             })
     }
 }

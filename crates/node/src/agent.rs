@@ -128,10 +128,11 @@ impl Agent {
             // No new pod is admitted, and no old one leaves, until all the old ones are counted.
             let mut residents = host.residents.lock();
             self.hosts.write().insert(name.clone(), host.clone());
-            for pod in self.context.cache.pods_on(name) {
-                pod::adopt(&mut residents, &pod);
-                self.pods.add(pod.key().clone());
-            }
+            let pods = self.context.cache.pods_on(name);
+            // Reading every pod would slow a twin's start, and most of its nodes never see a change.
+            residents.are_uncounted = host.is_adopted;
+            pods.iter().filter(|_| !host.is_adopted).for_each(|pod| pod::adopt(&mut residents, pod));
+            pods.iter().for_each(|pod| self.pods.add(pod.key().clone()));
         }
         runtime.prune(name);
         if self.context.cache.get::<NodeFault>("", name).is_some_and(|fault| fault.spec.killed) {

@@ -52,6 +52,7 @@ impl Host {
             memory_in_use: 0,
             hosts: Pool::of_hosts(),
             cramped: BTreeSet::new(),
+            are_uncounted: false,
         };
         Self {
             events: events.on_host(name.clone()),
@@ -90,6 +91,8 @@ pub struct Residents {
     hosts: Pool,
     /// The pods whose resize waits for room.
     pub cramped: BTreeSet<Key>,
+    /// The pods that were there at the start are yet to be added.
+    pub are_uncounted: bool,
 }
 
 /// It keeps no more of the pod than [`Usage`] needs to take it off again.

@@ -156,6 +156,9 @@ enum Admission {
 fn admit(agent: &Agent, host: &Host, object: &Object, workload: &Workload) -> Admission {
     let (cache, uid) = (&agent.context.cache, &object.meta.uid);
     let mut residents = host.residents.lock();
+    if std::mem::take(&mut residents.are_uncounted) {
+        cache.pods_on(&host.name).iter().for_each(|pod| adopt(&mut residents, pod));
+    }
     if let Some(address) = residents.address_of(uid) {
         return Admission::Admitted(address);
     }

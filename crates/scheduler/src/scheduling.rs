@@ -3,6 +3,7 @@
 //! Deciding never waits for a write. A pod counts as on its node from the moment that its binding is sent.
 
 mod changes;
+mod copies;
 mod lines;
 mod openings;
 #[cfg(test)]
@@ -34,7 +35,7 @@ const DECISIONS_IN_A_TURN: usize = 64;
 pub fn start(context: &Context) {
     let (herald, mut news) = mpsc::unbounded_channel();
     changes::subscribe(&context.cache, herald.clone());
-    let world = context.world.clone();
+    let (world, start) = (context.world.clone(), context.client.api().revision());
     let mut scheduler = Scheduler {
         context: context.clone(),
         chance: context.world.chance(NAME),
@@ -46,7 +47,7 @@ pub fn start(context: &Context) {
         writer: Writer::new(context, herald),
     };
     context.world.spawn(async move {
-        let mut is_behind = false;
+        let mut is_behind = scheduler.set_copies_aside(&mut news, start);
         loop {
             let restate_at = scheduler.restate_at.unwrap_or(Timestamp::MAX);
             tokio::select! {

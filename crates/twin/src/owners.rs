@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use crate::draft::{Draft, node_term};
 
+/// A DaemonSet counts the changes of its template in the one, and its pods tell theirs in the other.
+pub const GENERATION_ANNOTATION: &str = "deprecated.daemonset.template.generation";
 pub const GENERATION_LABEL: &str = "pod-template-generation";
 const HASH_LABEL: &str = "pod-template-hash";
 /// A controller adds these to the labels of its template.
@@ -138,6 +140,8 @@ fn make_stateful(draft: &Draft, set: &mut Value, model: &Pod, pods: &[Pod]) {
 /// A daemon's pod has lost the node affinity of its template. So the set keeps to the groups and the nodes that have one.
 fn make_daemon(draft: &Draft, set: &mut Value, pods: &[Pod]) {
     const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+    let generation = pods.last().and_then(|newest| newest.meta().labels.get(GENERATION_LABEL));
+    set.at("metadata").at("annotations").set(GENERATION_ANNOTATION, generation.map(Text::as_str));
     let hosts = BTreeSet::from_iter(pods.iter().map(|pod| match pod.node_name.as_str() {
         "" => {
             let affinity = &pod.object.to_value()["spec"]["affinity"]["nodeAffinity"];

@@ -8,7 +8,7 @@ use coracle_model::{Labels, Object, Resource, Text};
 use serde_json::{Value, json};
 
 use crate::draft::Draft;
-use crate::owners::{Families, GENERATION_LABEL, Pod, template_of};
+use crate::owners::{Families, GENERATION_ANNOTATION, GENERATION_LABEL, Pod, template_of};
 
 /// For pods that name no revision.
 const ANY_HASH: &str = "imported";
@@ -66,7 +66,9 @@ impl Set<'_> {
         if let Some((_, name)) = &self.latest {
             return self.record(draft, name, template, 1);
         }
-        let generation = self.manifest["metadata"]["annotations"]["deprecated.daemonset.template.generation"].as_str();
+        // It is zero where the snapshot did not say.
+        let generation =
+            self.manifest["metadata"]["annotations"][GENERATION_ANNOTATION].as_str().filter(|it| *it != "0");
         let is_current =
             |pod: &&Pod| pod.meta().labels.get(GENERATION_LABEL).zip(generation).is_none_or(|(a, b)| a == b);
         if let Some(newest) = self.pods.iter().rfind(is_current) {

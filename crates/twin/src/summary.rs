@@ -11,6 +11,16 @@ use coracle_model::{Key, Object, Resource, Text};
 const MOST_NAMED: usize = 8;
 /// A rehearsal misleads without these.
 const VITAL: [Resource; 3] = [Resource::NODES, Resource::PODS, Resource::DISRUPTION_BUDGETS];
+/// These are named first, and then the most numerous.
+const FOREMOST: [Resource; 7] = [
+    Resource::NODES,
+    Resource::PODS,
+    Resource::DEPLOYMENTS,
+    Resource::STATEFUL_SETS,
+    Resource::DAEMON_SETS,
+    Resource::DISRUPTION_BUDGETS,
+    Resource::PERSISTENT_VOLUME_CLAIMS,
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Omission {
@@ -97,7 +107,9 @@ impl Tally {
 
     fn phrases(&self) -> Vec<String> {
         let mut entries = Vec::from_iter(&self.0);
-        entries.sort_by_key(|(resource, (_, count))| (!VITAL.contains(resource), Reverse(*count)));
+        entries.sort_by_key(|(resource, (_, count))| {
+            (FOREMOST.iter().position(|it| it == *resource).unwrap_or(usize::MAX), Reverse(*count))
+        });
         let phrase = |(resource, (kind, count)): (&Resource, &(Text, usize))| match count {
             1 => format!("1 {}", kind.to_lowercase()),
             _ => format!("{count} {}", resource.plural()),

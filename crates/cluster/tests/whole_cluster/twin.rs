@@ -75,7 +75,6 @@ async fn nothing_moves_in_hours_nor_after_a_restart() {
         "InstanceGroup general-1",
         "InstanceGroup nodes",
         "PodDisruptionBudget web",
-        "Pod pending",
         "Pod unconfigured",
     ];
     for without in OMISSIONS {

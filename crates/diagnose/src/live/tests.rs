@@ -66,6 +66,27 @@ async fn pages_are_followed_and_an_expired_list_begins_again() {
 }
 
 #[tokio::test]
+async fn a_copy_has_every_kind_whole_but_secrets_and_what_is_aggregated() {
+    let group = |name: &str| json!({"preferredVersion": {"groupVersion": format!("{name}/v1")}});
+    let answer = |path: &str| match path {
+        "/apis" => json!({"groups": [group("apiextensions.k8s.io"), group("example.com"), group("elsewhere.com")]}),
+        "/api/v1" => json!({"resources": [resource("secrets", "Secret"), resource("configmaps", "ConfigMap")]}),
+        "/apis/apiextensions.k8s.io/v1" => {
+            let definitions = json!({"name": "customresourcedefinitions", "kind": "CustomResourceDefinition", "verbs": ["list", "delete"]});
+            json!({"resources": [definitions]})
+        }
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions" => page("widgets.example.com", ""),
+        "/apis/example.com/v1" => json!({"resources": [resource("widgets", "Widget")]}),
+        "/apis/elsewhere.com/v1" => json!({"resources": [resource("tokens", "Token")]}),
+        _ => Value::Null,
+    };
+    let (_, asked) = read(Wanted::Copy, answer).await.unwrap();
+    let was_listed = |plural: &str| asked.iter().any(|(path, _)| path.ends_with(plural));
+    assert_eq!(["configmaps", "widgets", "secrets", "tokens"].map(was_listed), [true, true, false, false]);
+    assert!(asked.iter().all(|(_, detail)| *detail == Detail::Whole));
+}
+
+#[tokio::test]
 async fn a_forbidden_kind_is_tried_in_one_namespace() {
     let answer = |path: &str| match path {
         "/api/v1/namespaces/mine/pods" => page("a", ""),

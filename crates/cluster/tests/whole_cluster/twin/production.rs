@@ -175,7 +175,7 @@ fn daemons() -> Vec<Value> {
     let pods = (0..4).map(|node| {
         let mut pod = pod(&format!("logs-{node}"), "logs", owned_by("apps/v1", "DaemonSet", "logs"), (node, 9));
         pod.at("spec").set("tolerations", json!([{"key": "node.kubernetes.io/not-ready", "operator": "Exists"}]));
-        labelled(pod, "controller-revision-hash", "6b7")
+        labelled(labelled(pod, "controller-revision-hash", "6b7"), "pod-template-generation", "2")
     });
     pods.chain([workload("DaemonSet", "logs", "logs", 4)]).collect()
 }
@@ -199,7 +199,13 @@ fn troubles() -> Vec<Value> {
     pending.at("spec").remove("nodeName");
     pending.at("spec").set("nodeSelector", json!({"team": "shop"}));
     pending.at("spec").items_at("containers")[0].set("resources", json!({"requests": {"cpu": "1700m"}}));
-    pending.set("status", json!({"phase": "Pending"}));
+    let verdict = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    pending.set("status", json!({"phase": "Pending", "conditions": [verdict]}));
+    // Nothing in the dump shows what keeps it out.
+    let mut inexplicable = lone("inexplicable", 10);
+    inexplicable.at("spec").remove("nodeName");
+    inexplicable.at("spec").items_at("containers")[0].remove("resources");
+    inexplicable.set("status", pending["status"].clone());
     vec![
         unready(lone("crashing", 2), "Running", waiting("CrashLoopBackOff", "back-off 5m0s")),
         unready(lone("unready", 3), "Running", json!({"running": {"startedAt": THEN}})),
@@ -209,6 +215,7 @@ fn troubles() -> Vec<Value> {
         mirror,
         unconfigured,
         pending,
+        inexplicable,
     ]
 }
 
