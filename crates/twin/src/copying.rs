@@ -83,6 +83,7 @@ fn copy(draft: &Draft, found: &Object) -> Fate {
     }
     draft.identify(&key, &found.kind, &mut manifest);
     mend_metadata(draft, found, manifest.at("metadata"));
+    modernize(key.resource, &mut manifest);
     disarm(key.resource, &mut manifest);
     if let Some(kind) = kind {
         manifest.set("apiVersion", kind.api_version.as_str());
@@ -151,6 +152,20 @@ fn mend_metadata(draft: &Draft, found: &Object, metadata: &mut Value) {
         let is_futile =
             |name: &str| CLOUD_FINALIZERS.iter().any(|it| name.starts_with(it)) || name == JOB_TRACKING && !has_job;
         finalizers.retain(|name| !is_futile(name.text()));
+    }
+}
+
+/// Adds what an older server did not keep, and no default gives.
+fn modernize(resource: Resource, manifest: &mut Value) {
+    match resource {
+        // It tells a change of the spec from one of the status.
+        Resource::PODS => manifest.at("metadata").set_absent("generation", 1),
+        // Addresses are claimed by the list.
+        Resource::SERVICES => {
+            let address = manifest["spec"]["clusterIP"].as_str().filter(|it| !it.is_empty()).map(|it| json!([it]));
+            manifest.at("spec").set_absent("clusterIPs", address);
+        }
+        _ => {}
     }
 }
 

@@ -134,7 +134,7 @@ async fn a_twin_of_upstream_has_its_objects_and_leaves_it_alone(sandbox: &Sandbo
     let mut up = sandbox.command();
     up.env("KUBECONFIG", upstream.kubeconfig()).args(["up", "--dir", "cluster", "--from-context", context.trim()]);
     let said = crate::process::Process::spawn(&mut up, sandbox.folder())?.finish().await?.quiet_success()?;
-    expect::mentions(&said, &["1 node, 3 pods", "stood in:   1 secret"])?;
+    expect::mentions(&said, &["1 node, 3 pods", "stood in: 1 secret"])?;
     kubectl.prints(PLACES, &places).await?;
     kubectl.prints("get secret password -o jsonpath={.data}", r#"{"password":""}"#).await?;
 

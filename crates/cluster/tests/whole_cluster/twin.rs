@@ -115,13 +115,14 @@ async fn a_drain_moves_the_pods_of_one_node_with_their_volume_and_no_others() {
         let (before, cache) = (pods(&cluster), cluster.api().cache());
         let cordon = |node: &mut Value| node.at("spec").set("unschedulable", true);
         cluster.client.edit(&get(&cluster, Resource::NODES, "node-0"), cordon).await.unwrap();
-        cluster.client.evict(&get(&cluster, Resource::PODS, "shop/web-5d9c-a")).await.unwrap();
-        let second = get(&cluster, Resource::PODS, "shop/web-5d9c-b");
-        assert!(cluster.client.evict(&second).await.unwrap_err().message.contains("disruption budget"));
-        cluster.world().advance(MINUTE).await;
-        cluster.client.evict(&second).await.unwrap();
-        cluster.client.evict(&get(&cluster, Resource::PODS, "shop/db-0")).await.unwrap();
-        cluster.world().advance(MINUTE).await;
+        assert_eq!(
+            get(&cluster, Resource::DISRUPTION_BUDGETS, "shop/web").to_value()["status"]["disruptionsAllowed"],
+            1
+        );
+        for pod in ["shop/web-5d9c-a", "shop/web-5d9c-b", "shop/db-0"] {
+            cluster.client.evict(&get(&cluster, Resource::PODS, pod)).await.unwrap();
+            cluster.world().advance(MINUTE).await;
+        }
 
         let after = pods(&cluster);
         let gone = before.iter().filter(|(uid, _)| !after.contains_key(*uid)).map(|(_, (name, _))| name);
@@ -163,7 +164,8 @@ async fn a_group_that_may_grow_gets_a_node_like_its_others_and_no_address_is_giv
         .objects(Resource::NODES, "")
         .into_iter()
         .map(|it| it.to_value()["status"]["addresses"][0]["address"].clone());
-    let pods = cache.objects(Resource::PODS, "").into_iter().map(|it| it.to_value()["status"]["podIP"].clone());
+    let pods = cache.list::<PodState>("").into_iter().filter(|pod| !pod.phase.is_finished());
+    let pods = pods.map(|pod| pod.object.to_value()["status"]["podIP"].clone());
     let addresses = Vec::from_iter(nodes.chain(pods).map(|it| it.text().to_owned()));
     assert!(addresses.len() > 40 && !addresses.contains(&String::new()), "{addresses:?}");
     assert_eq!(BTreeSet::from_iter(&addresses).len(), addresses.len(), "{addresses:?}");

@@ -71,8 +71,12 @@ fn pod(name: &str, app: &str, owners: Value, (node, host): (u8, u8)) -> Value {
     let spec = pod.at("spec");
     spec.set("nodeName", format!("node-{node}"));
     spec.set("priority", 1000);
-    let patience = json!({"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
-    spec.push_to("tolerations", patience);
+    for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
+        spec.push_to(
+            "tolerations",
+            json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}),
+        );
+    }
     spec.push_to(
         "volumes",
         json!({"name": TOKEN, "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}),
