@@ -67,7 +67,7 @@ impl Api {
         review: &Value,
     ) -> Result<Value, CallError> {
         let (destination, path) = self.locate(config)?;
-        let path = format!("{path}?timeout={}s", timeout.as_secs());
+        let path = format!("{}?timeout={}s", cleaned(&path), timeout.as_secs());
         let failed =
             |cause: &str| CallError::Failed(format!("Post \"https://{}{path}\": {cause}", destination.server_name));
         let transport = self.outside.transport.as_ref().ok_or_else(|| failed("this cluster has no network"))?;
@@ -100,4 +100,17 @@ impl Api {
         let (address, server_name) = (self.backend(service)?, format!("{name}.{namespace}.svc"));
         Ok((Destination { address, server_name, authorities }, format!("/{}", path.strip_prefix('/').unwrap_or(path))))
     }
+}
+
+/// As Go's client sends it. envtest registers `//path`, which a Go server would answer with a redirect.
+fn cleaned(path: &str) -> String {
+    let mut segments = Vec::new();
+    for segment in path.split('/') {
+        match segment {
+            "" | "." => {}
+            ".." => drop(segments.pop()),
+            _ => segments.push(segment),
+        }
+    }
+    format!("/{}", segments.join("/"))
 }

@@ -14,6 +14,7 @@ use crate::poll;
 pub(super) const CASES: &[Case] = cases![
     portable: patches_add_up_and_an_attentive_webhook_is_called_again,
     a_webhook_warns_or_denies,
+    a_path_is_cleaned_before_it_is_called,
     a_review_names_the_user_and_the_options,
     the_failure_policy_decides_when_a_call_fails,
     match_conditions_and_selectors_choose_the_writes,
@@ -83,6 +84,13 @@ async fn patches_add_up_and_an_attentive_webhook_is_called_again(kubectl: &Kubec
         .await?;
     let mount = "run web --image web --dry-run=server -o jsonpath={.spec.containers[1].volumeMounts[*].mountPath}";
     kubectl.prints(mount, "/var/run/secrets/kubernetes.io/serviceaccount").await
+}
+
+async fn a_path_is_cleaned_before_it_is_called(kubectl: &Kubectl) -> Result<()> {
+    let mock = Mock::start(None, review).await?;
+    let untidy = webhook("untidy", "configmaps", mock.by_url("//allow/.././deny/"), json!({}));
+    configure(kubectl, "Validating", &[untidy]).await?;
+    kubectl.soon_refuses(TRY_A_WRITE, &["not today"]).await
 }
 
 async fn a_webhook_warns_or_denies(kubectl: &Kubectl) -> Result<()> {

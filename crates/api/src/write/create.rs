@@ -70,7 +70,8 @@ impl Api {
         let _quota_claim = self.admit(request, Attempt::Create(&object)).await?;
         let caveats = self.outside.caveats.iter().filter(|it| it.resource == kind.resource && (it.holds)(self));
         caveats.filter(|it| object.pointer(it.field).is_some()).for_each(|it| request.warn(it.warning.to_owned()));
-        if has_revision {
+        // Upstream finds it only as it stores the object.
+        if has_revision && !request.dry_run {
             return Err(ApiError::internal("resourceVersion should not be set on objects to be created"));
         }
 

@@ -78,3 +78,13 @@ async fn a_creator_owns_the_metadata_that_defaults_add() {
         assert_eq!(entries[0]["fieldsV1"]["f:metadata"], parse(owned));
     }
 }
+
+#[tokio::test]
+async fn only_a_dry_run_may_create_with_a_revision() {
+    let client = start(Outside::default()).await;
+    let copy = parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: copy, resourceVersion: '7'}}");
+    let mut request = client.request_for(&copy).unwrap();
+    assert!(client.api().create(&request, copy.clone()).await.unwrap_err().message.contains("should not be set"));
+    request.dry_run = true;
+    client.api().create(&request, copy).await.unwrap();
+}
