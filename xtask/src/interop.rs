@@ -13,6 +13,7 @@ mod consistency;
 mod conversion;
 mod custom;
 mod durability;
+mod envtest;
 mod etcd;
 mod expect;
 mod faults;
@@ -136,7 +137,8 @@ impl Case {
 }
 
 /// The cases in which the API server calls other servers, or that need mounts or ports of their own. Each gets namespaces.
-const ISOLATED: [&[Case]; 9] = [
+const ISOLATED: [&[Case]; 10] = [
+    envtest::CASES,
     etcd::CASES,
     parity::CASES,
     webhooks::CASES,

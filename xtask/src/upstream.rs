@@ -111,7 +111,7 @@ pub async fn wait_for(process: &mut Process, probe: impl AsyncFn() -> Result<()>
     outcome.await?
 }
 
-fn free_ports() -> Result<[u16; 3]> {
+pub fn free_ports() -> Result<[u16; 3]> {
     let bind = || TcpListener::bind("127.0.0.1:0");
     let held = [bind()?, bind()?, bind()?];
     Ok([held[0].local_addr()?.port(), held[1].local_addr()?.port(), held[2].local_addr()?.port()])

@@ -33,7 +33,7 @@ use crate::custom::Custom;
 use crate::kind::Subresource;
 use crate::quota::Claim;
 use crate::subresources::scale;
-use crate::{Api, ApiError, DeleteOptions, Request, Result};
+use crate::{Api, ApiError, DeleteOptions, Plugin, Request, Result};
 
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
@@ -75,31 +75,51 @@ impl Api {
     }
 
     async fn mutate_built_in(&self, request: &Request, object: &mut Value, old: Option<&Value>) -> Result<()> {
-        if old.is_none() && request.subresource.is_none() {
-            namespace_lifecycle::require_open_namespace(&self.cache, request, object)?;
+        let cache = &self.cache;
+        if old.is_none() && request.subresource.is_none() && self.runs(Plugin::NamespaceLifecycle) {
+            namespace_lifecycle::require_open_namespace(cache, request, object)?;
         }
         match (request.kind.resource, request.subresource, old) {
             (Resource::PODS, None, None) => {
-                limit_ranger::set_defaults(&self.cache, request, object);
-                service_account::attach(self, request, object).await?;
-                priority::resolve(&self.cache, request, object)?;
-                taints::tolerate_failing_nodes(object);
-                runtime_class::apply(&self.cache, request, object)?;
+                if self.runs(Plugin::LimitRanger) {
+                    limit_ranger::set_defaults(cache, request, object);
+                }
+                if self.runs(Plugin::ServiceAccount) {
+                    service_account::attach(self, request, object).await?;
+                }
+                self.under(Plugin::Priority, || priority::resolve(cache, request, object))?;
+                if self.runs(Plugin::DefaultTolerationSeconds) {
+                    taints::tolerate_failing_nodes(object);
+                }
+                self.under(Plugin::RuntimeClass, || runtime_class::apply(cache, request, object))?;
             }
             (Resource::PODS, None, Some(old)) => {
-                priority::keep(object, old);
-                taints::tolerate_failing_nodes(object);
+                if self.runs(Plugin::Priority) {
+                    priority::keep(object, old);
+                }
+                if self.runs(Plugin::DefaultTolerationSeconds) {
+                    taints::tolerate_failing_nodes(object);
+                }
             }
             (Resource::SIGNING_REQUESTS, ..) => certificates::confine(request, object, old)?,
-            (Resource::NODES, None, None) => taints::mark_not_ready(object),
-            (resource @ Resource::PERSISTENT_VOLUME_CLAIMS, None, None) => {
-                default_class::choose_storage_class(&self.cache, object);
-                storage_protection::protect(resource, object);
+            (Resource::NODES, None, None) if self.runs(Plugin::TaintNodesByCondition) => taints::mark_not_ready(object),
+            (
+                resource @ (Resource::PERSISTENT_VOLUME_CLAIMS
+                | Resource::PERSISTENT_VOLUMES
+                | Resource::VOLUME_ATTRIBUTES_CLASSES),
+                None,
+                None,
+            ) => {
+                if resource == Resource::PERSISTENT_VOLUME_CLAIMS && self.runs(Plugin::DefaultStorageClass) {
+                    default_class::choose_storage_class(cache, object);
+                }
+                if self.runs(Plugin::StorageObjectInUseProtection) {
+                    storage_protection::protect(resource, object);
+                }
             }
-            (resource @ (Resource::PERSISTENT_VOLUMES | Resource::VOLUME_ATTRIBUTES_CLASSES), None, None) => {
-                storage_protection::protect(resource, object);
+            (Resource::INGRESSES, None, None) if self.runs(Plugin::DefaultIngressClass) => {
+                default_class::choose_ingress_class(cache, object)
             }
-            (Resource::INGRESSES, None, None) => default_class::choose_ingress_class(&self.cache, object),
             _ => {}
         }
         Ok(())
@@ -152,25 +172,30 @@ impl Api {
             Attempt::Update { object, old } => (object, Some(old)),
             Attempt::Delete(..) => return Ok(()),
         };
+        let bound_pod = || self.under(Plugin::LimitRanger, || limit_ranger::bound_pod(cache, request, object));
+        let judge_pod = || self.under(Plugin::PodSecurity, || pod_security::judge_pod(cache, request, object));
+        let restrict_secrets =
+            || self.under(Plugin::ServiceAccount, || service_account::restrict_secrets(cache, request, object));
         match (request.kind.resource, request.subresource, old) {
             (Resource::PODS, None, None) => {
-                limit_ranger::bound_pod(cache, request, object)?;
-                service_account::restrict_secrets(cache, request, object)?;
-                pod_security::judge_pod(cache, request, object)?;
-                runtime_class::require_its_overhead(cache, request, object)?;
+                bound_pod()?;
+                restrict_secrets()?;
+                judge_pod()?;
+                self.under(Plugin::RuntimeClass, || runtime_class::require_its_overhead(cache, request, object))?;
             }
-            (Resource::PODS, None, Some(old)) if pod_security::runs_other_images(object, old) => {
-                pod_security::judge_pod(cache, request, object)?;
-            }
+            (Resource::PODS, None, Some(old)) if pod_security::runs_other_images(object, old) => judge_pod()?,
             (Resource::PODS, Some(Subresource::EphemeralContainers), Some(old)) if object["spec"] != old["spec"] => {
-                service_account::restrict_secrets(cache, request, object)?;
-                pod_security::judge_pod(cache, request, object)?;
+                restrict_secrets()?;
+                judge_pod()?;
             }
-            (Resource::PODS, Some(Subresource::Resize), _) => limit_ranger::bound_pod(cache, request, object)?,
+            (Resource::PODS, Some(Subresource::Resize), _) => bound_pod()?,
             (Resource::PERSISTENT_VOLUME_CLAIMS, None, _) => {
-                limit_ranger::bound_claim(cache, request, object)?;
-                old.map_or(Ok(()), |old| claim_resize::require_expandable_class(cache, request, object, old))?;
+                self.under(Plugin::LimitRanger, || limit_ranger::bound_claim(cache, request, object))?;
+                if let Some(old) = old.filter(|_| self.runs(Plugin::PersistentVolumeClaimResize)) {
+                    claim_resize::require_expandable_class(cache, request, object, old)?;
+                }
             }
+            _ if !self.runs(Plugin::PodSecurity) => {}
             (Resource::NAMESPACES, None, _) => pod_security::judge_namespace(cache, request, object, old)?,
             (_, None, _) => pod_security::judge_template(cache, request, object),
             _ => {}
@@ -191,18 +216,20 @@ impl Api {
             (Resource::NODE_FAULTS, Attempt::Update { object, old }) if object["spec"] != old["spec"] => {
                 node_fault::require_subjects(&self.cache, request, object, Some(old))
             }
-            (Resource::NAMESPACES, Attempt::Delete(namespace, _)) => {
+            (Resource::NAMESPACES, Attempt::Delete(namespace, _)) if self.runs(Plugin::NamespaceLifecycle) => {
                 namespace_lifecycle::protect_system_namespace(namespace)
             }
-            (Resource::PRIORITY_CLASSES, Attempt::Create(object)) => {
+            (Resource::PRIORITY_CLASSES, Attempt::Create(object)) if self.runs(Plugin::Priority) => {
                 priority::require_one_default(&self.cache, request, object)
             }
             (Resource::PRIORITY_CLASSES, Attempt::Update { object, old })
-                if object["globalDefault"] != old["globalDefault"] =>
+                if object["globalDefault"] != old["globalDefault"] && self.runs(Plugin::Priority) =>
             {
                 priority::require_one_default(&self.cache, request, object)
             }
-            (Resource::SIGNING_REQUESTS, Attempt::Create(csr)) => certificates::refuse_masters(request, csr),
+            (Resource::SIGNING_REQUESTS, Attempt::Create(csr)) if self.runs(Plugin::CertificateSubjectRestriction) => {
+                certificates::refuse_masters(request, csr)
+            }
             (Resource::SIGNING_REQUESTS, Attempt::Update { object, old }) => {
                 certificates::require_signer_permission(self, request, object, old)
             }

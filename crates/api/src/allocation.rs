@@ -7,23 +7,16 @@ mod families;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
-use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use claims::Claim;
 use coracle_model::json::Json;
 use coracle_model::{Key, Resource};
-use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
 use crate::write::check;
 use crate::{Api, ApiError, Request, Result};
 
-pub const SERVICE_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16);
-const NODE_PORTS: RangeInclusive<i64> = 30000..=32767;
-/// The start of each range is given out last, which keeps it free for Services that ask for a fixed value.
-const RESERVED_ADDRESSES: u32 = 256;
-const RESERVED_PORTS: u32 = 86;
 const PORT_TAKEN: &str = "provided port is already allocated";
 
 /// Where the next search for a free value starts. It always moves on, so writes in flight do not choose alike.
@@ -39,6 +32,11 @@ impl Cursor {
         let open = size - reserved;
         (0..open).map(move |_| reserved + self.0.fetch_add(1, Ordering::Relaxed) % open).chain((0..size).rev())
     }
+}
+
+/// How much of a range's start is given out last, which keeps it free for Services that ask for a fixed value.
+fn reserved(size: u32, one_in: u32, most: u32) -> u32 {
+    if size <= 16 { 0 } else { (size / one_in).clamp(16, most) }
 }
 
 impl Api {
@@ -62,14 +60,12 @@ impl Api {
     }
 
     fn allocate_address(&self, request: &Request, owner: &Key, service: &mut Value) -> Result<()> {
+        let range = self.options().service_range;
         let is_free = |address| self.is_free(Claim::Address(address), owner);
         let asked = service["spec"]["clusterIPs"][0].text();
         if !asked.is_empty() {
             let problem = match asked.parse::<Ipv4Addr>() {
-                Ok(ip)
-                    if !SERVICE_RANGE.contains(&ip)
-                        || [SERVICE_RANGE.network(), SERVICE_RANGE.broadcast()].contains(&ip) =>
-                {
+                Ok(ip) if !range.contains(&ip) || [range.network(), range.broadcast()].contains(&ip) => {
                     "the provided network does not match the current range"
                 }
                 Ok(ip) if !is_free(ip) => "provided IP is already allocated",
@@ -79,8 +75,9 @@ impl Api {
                 it.get("spec").get("clusterIPs").invalid(format_args!("failed to allocate IP {asked}: {problem}"))
             });
         }
-        let (first, size) = (SERVICE_RANGE.network().to_bits() + 1, SERVICE_RANGE.hostmask().to_bits() - 1);
-        let mut candidates = self.cursor.search(RESERVED_ADDRESSES, size).map(|offset| Ipv4Addr::from(first + offset));
+        let (first, size) = (range.network().to_bits() + 1, range.hostmask().to_bits() - 1);
+        let mut candidates =
+            self.cursor.search(reserved(size, 16, 256), size).map(|offset| Ipv4Addr::from(first + offset));
         let address = candidates
             .find(|&it| is_free(it))
             .ok_or_else(|| ApiError::internal("failed to allocate a serviceIP: range is full"))?;
@@ -90,13 +87,15 @@ impl Api {
     }
 
     fn allocate_ports(&self, request: &Request, owner: &Key, service: &mut Value, is_new: bool) -> Result<()> {
+        let (first, last) = (*self.options().node_ports.start(), *self.options().node_ports.end());
+        let range = i64::from(first)..=i64::from(last);
         let problem = |port: i64| match port {
             0 => None,
             // Upstream's dry run does not look at the range.
-            _ if !request.dry_run && !NODE_PORTS.contains(&port) => {
-                Some("provided port is not in the valid range. The range of valid ports is 30000-32767")
+            _ if !request.dry_run && !range.contains(&port) => {
+                Some(format!("provided port is not in the valid range. The range of valid ports is {first}-{last}"))
             }
-            _ => (!self.is_free(Claim::Port(port), owner)).then_some(PORT_TAKEN),
+            _ => (!self.is_free(Claim::Port(port), owner)).then(|| PORT_TAKEN.to_owned()),
         };
         check(request, service, |service| {
             let mut first_users = BTreeMap::new();
@@ -104,7 +103,8 @@ impl Api {
                 let Some(node_port) = port.optional("nodePort") else { continue };
                 let number = port["port"].int();
                 let is_shared = *first_users.entry(node_port.int()).or_insert(number) != number;
-                if let Some(problem) = problem(node_port.int()).or((is_new && is_shared).then_some(PORT_TAKEN)) {
+                if let Some(problem) = problem(node_port.int()).or((is_new && is_shared).then(|| PORT_TAKEN.to_owned()))
+                {
                     return node_port.invalid(problem);
                 }
             }
@@ -113,9 +113,9 @@ impl Api {
         let spec = service.at("spec");
         let mut own: Vec<i64> = Claim::ports_of(spec).collect();
         let mut choose = || {
-            let size = NODE_PORTS.count() as u32;
+            let size = self.options().node_ports.len() as u32;
             let mut candidates =
-                self.cursor.search(RESERVED_PORTS, size).map(|offset| NODE_PORTS.start() + i64::from(offset));
+                self.cursor.search(reserved(size, 32, 128), size).map(|offset| range.start() + i64::from(offset));
             let port = candidates.find(|&port| !own.contains(&port) && problem(port).is_none());
             own.extend(port);
             port.ok_or_else(|| ApiError::internal("failed to allocate a nodePort: range is full"))

@@ -87,8 +87,10 @@ impl Api {
     }
 
     pub(crate) fn allows(&self, user: &User, action: Action) -> bool {
+        let options = self.options();
         user.is_in(MASTERS)
-            || matches!(action, Action::Resource(action) if node::allows(&self.cache, user, action))
+            || (options.always_allows && user.is_in(AUTHENTICATED))
+            || matches!(action, Action::Resource(action) if options.authorizes_nodes && node::allows(&self.cache, user, action))
             || rbac::allows(&self.cache, user, action)
     }
 

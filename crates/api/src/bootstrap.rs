@@ -4,7 +4,6 @@ use coracle_model::json::Json;
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
-use crate::allocation::SERVICE_RANGE;
 use crate::{Client, Reason, Result, bootstrap_policy};
 
 /// Creates those that are missing.
@@ -16,17 +15,18 @@ pub async fn ensure(client: &Client) -> Result<()> {
     let classes = [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)].map(|(name, value)| {
         json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value})
     });
+    let addresses = client.api().options().service_range;
     let service = json!({
         "apiVersion": "v1", "kind": "Service",
         "metadata": {"name": "kubernetes", "namespace": "default", "labels": {"component": "apiserver", "provider": "kubernetes"}},
         "spec": {
-            "clusterIP": "10.96.0.1",
+            "clusterIP": addresses.hosts().next(),
             "ports": [{"name": "https", "port": 443, "targetPort": 6443}],
         },
     });
     let range = json!({
         "apiVersion": "networking.k8s.io/v1", "kind": "ServiceCIDR", "metadata": {"name": "kubernetes"},
-        "spec": {"cidrs": [SERVICE_RANGE.to_string()]},
+        "spec": {"cidrs": [addresses.to_string()]},
     });
     let objects = bootstrap_policy::objects().into_iter().chain(classes).chain([service, range]).chain(own_endpoints());
     create_missing(client, objects).await

@@ -16,6 +16,7 @@ pub mod kind;
 pub mod kinds;
 pub mod managed;
 pub mod nodes;
+mod options;
 pub mod outbound;
 mod patch;
 mod questions;
@@ -41,6 +42,7 @@ use coracle_model::{Key, Resource, World};
 use coracle_store::{Etcd, Store};
 pub use custom::pattern::Pattern;
 pub use error::{ApiError, Reason, Result, unless_gone};
+pub use options::{Options, Plugin};
 use parking_lot::{Mutex, MutexGuard};
 pub use patch::Patch;
 use prometheus_client::registry::Registry;
@@ -77,6 +79,7 @@ pub struct Outside {
     pub caveats: &'static [Caveat],
     /// Whether there are nodes even while none are attached, because another server leads.
     pub leader_runs_nodes: bool,
+    pub options: Options,
 }
 
 /// A warning for each create of something that nothing above acts on.

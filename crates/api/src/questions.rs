@@ -8,7 +8,6 @@ use crate::admission::Attempt;
 use crate::auth::{Action, ResourceAction, User, rbac};
 use crate::kind::Subresource;
 use crate::managed::Owners;
-use crate::subresources::API_AUDIENCE;
 use crate::write::check;
 use crate::{Api, ApiError, Request, Result};
 
@@ -50,7 +49,7 @@ impl Api {
         }
         let mut audiences: Vec<_> = spec["audiences"].items().iter().map(Json::text).collect();
         if audiences.is_empty() {
-            audiences.push(API_AUDIENCE);
+            audiences.extend(self.options().audiences.iter().map(Text::as_str));
         }
         let token = spec["token"].text();
         let mut user = None;

@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod backup;
 mod caveats;
+pub mod envtest;
 pub mod faults;
 pub mod files;
 #[cfg(all(target_os = "linux", feature = "containers"))]

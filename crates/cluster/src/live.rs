@@ -108,7 +108,7 @@ impl LiveCluster {
     }
 }
 
-async fn settle(world: &World) {
+pub(crate) async fn settle(world: &World) {
     tokio::select! {
         biased;
         () = world.settle() => {}

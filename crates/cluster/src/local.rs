@@ -37,6 +37,10 @@ pub(crate) fn none_on_etcd() -> Supplier {
     Box::new(|_| none(lack_on_etcd()))
 }
 
+pub(crate) fn none_in_envtest() -> Supplier {
+    Box::new(|_| none(unable("envtest would leave their containers behind")))
+}
+
 fn none(lack: Text) -> LocalSupply {
     future::err(lack).boxed().shared()
 }

@@ -69,3 +69,10 @@ pub fn start(context: &Context, root_ca: Option<&str>) -> Pulses {
     volumes::start(context);
     pulses
 }
+
+/// Runs only those that finish a deletion: of an owner's dependents, of a namespace's contents, and of unused claims.
+pub fn start_collectors(context: &Context) {
+    namespace::start(context);
+    garbage_collector::start(context);
+    storage_protection::start(context);
+}

@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod clock;
 pub mod down;
+pub mod envtest;
 pub mod image;
 pub mod kubeconfig;
 pub mod list;

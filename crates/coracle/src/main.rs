@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use commands::{
-    backup, clock, down, image, kubeconfig, list, node, report, reset, restore, serve, test, up, validate, why,
+    backup, clock, down, envtest, image, kubeconfig, list, node, report, reset, restore, serve, test, up, validate, why,
 };
 
 #[global_allocator]
@@ -53,6 +53,11 @@ enum Command {
     /// Play scenarios, each on a fresh cluster in virtual time
     #[command(after_help = test::EXAMPLES)]
     Test(test::Args),
+    /// Write the assets with which controller-runtime's envtest runs on coracle, and print their folder
+    #[command(after_help = envtest::EXAMPLES)]
+    Envtest(envtest::Args),
+    #[command(hide = true)]
+    EnvtestAsset(envtest::Asset),
     /// Make an HTML page from JUnit files or Prow's folders
     Report(report::Args),
 }
@@ -76,6 +81,8 @@ fn main() -> ExitCode {
         Command::Node(action) => node::run(action),
         Command::Image(action) => image::run(action),
         Command::Test(args) => test::run(args),
+        Command::Envtest(args) => envtest::run(&args),
+        Command::EnvtestAsset(asset) => envtest::run_asset(&asset),
         Command::Report(args) => report::run(&args),
     };
     outcome.unwrap_or_else(|error| {

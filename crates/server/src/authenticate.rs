@@ -5,7 +5,6 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use coracle_api::auth::{Action, ResourceAction, User};
-use coracle_api::subresources::API_AUDIENCE;
 use coracle_api::{ApiError, Reason, Result};
 use coracle_model::Text;
 use http::HeaderMap;
@@ -33,14 +32,15 @@ impl Server {
         let offered = listed(headers, SEC_WEBSOCKET_PROTOCOL).find_map(|it| it.strip_prefix(BEARER_PROTOCOL));
         let offered = offered.map(|it| URL_SAFE_NO_PAD.decode(it).unwrap_or_default());
         let offered = offered.as_deref().map(String::from_utf8_lossy);
+        let options = self.api.options();
         let user = match (peer, token.or(offered.as_deref())) {
-            (Some(user), _) => user,
-            (None, None) => Arc::new(User::anonymous()),
+            (Some(user), _) => Some(user),
+            (None, None) => options.serves_anonymous.then(|| Arc::new(User::anonymous())),
             (None, Some(token)) => {
-                let user = self.api.user_of_token(token, API_AUDIENCE);
-                Arc::new(user.ok_or_else(|| ApiError::new(Reason::Unauthorized, "Unauthorized"))?)
+                options.audiences.iter().find_map(|audience| self.api.user_of_token(token, audience)).map(Arc::new)
             }
         };
+        let user = user.ok_or_else(|| ApiError::new(Reason::Unauthorized, "Unauthorized"))?;
         Ok(self.impersonated(&user, headers)?.map_or(user, Arc::new))
     }
 

@@ -13,6 +13,7 @@ pub mod images;
 mod limits;
 mod listener;
 mod metrics;
+mod notices;
 mod openapi;
 mod openid;
 mod outbound;
@@ -65,6 +66,7 @@ pub struct Server {
     images: Option<Arc<dyn images::Store>>,
     load: limits::Load,
     metrics: Metrics,
+    notices: notices::Notices,
     siblings: Option<siblings::Siblings>,
     /// Spreads proxied requests over a Service's pods.
     turns: AtomicUsize,
@@ -81,6 +83,7 @@ impl Server {
             images: None,
             load: limits::Load::new(Limits::default()),
             metrics: Metrics::default(),
+            notices: notices::Notices::default(),
             siblings: None,
             turns: AtomicUsize::default(),
         }
@@ -96,6 +99,7 @@ impl Server {
             images: self.images.clone(),
             load: self.load.clone(),
             metrics: self.metrics.clone(),
+            notices: notices::Notices::default(),
             siblings: None,
             turns: AtomicUsize::default(),
         }
@@ -118,7 +122,7 @@ impl Server {
             return Box::pin(self.serve_proxy(peer, subject, path, &head, body)).await;
         }
         match self.dispatch(peer, route, &head, &mut body).await {
-            Ok(response) => response,
+            Ok(response) => self.notices.add_to(response, head.uri.path()),
             Err(error) if head.uri.path() == images::PATH => self.refuse_archive(body, &error),
             Err(error) => {
                 body::discard(self.api.world(), body).await;

@@ -1,6 +1,5 @@
 //! OpenID discovery, by which others check service account tokens without asking this server each time.
 
-use coracle_api::subresources::API_AUDIENCE;
 use coracle_api::{Api, Result};
 use http::request::Parts;
 use serde_json::json;
@@ -10,7 +9,7 @@ use crate::{authority, unknown_path};
 
 pub fn configuration(api: &Api, head: &Parts) -> Result<Response> {
     Ok(reply::json(&json!({
-        "issuer": API_AUDIENCE,
+        "issuer": api.options().issuer,
         "jwks_uri": format!("https://{}/openid/v1/jwks", authority(head)),
         "response_types_supported": ["id_token"],
         "subject_types_supported": ["public"],

@@ -33,6 +33,8 @@ pub enum PkiError {
     Pem(#[from] rustls::pki_types::pem::Error),
     #[error("{0:?} is neither a host name nor an IP address")]
     Name(String),
+    #[error("the key that signs tokens must be RSA, or P-256 in PKCS#8")]
+    TokenKey,
     #[error("cannot set up TLS: {0}")]
     Tls(#[from] rustls::Error),
     #[error("a certificate is not signed by its authority")]
@@ -61,6 +63,9 @@ pub struct Pki {
     pub proxy: Identity,
     /// Signs service account tokens.
     pub token_key: String,
+    /// Others whose client certificates are accepted too, as PEM.
+    #[serde(skip)]
+    pub other_authorities: String,
 }
 
 impl Pki {
@@ -81,6 +86,7 @@ impl Pki {
                 ExtendedKeyUsagePurpose::ClientAuth,
             )?,
             token_key: new_key()?.serialize_pem(),
+            other_authorities: String::new(),
         })
     }
 
@@ -119,12 +125,17 @@ impl Pki {
         Ok(KeyPair::from_pem(&self.token_key).map(drop)?)
     }
 
-    /// A client may come without a certificate, but one that it shows must be this cluster's.
+    /// Whose client certificates are accepted, as PEM.
+    pub(crate) fn client_authorities(&self) -> String {
+        format!("{}{}", self.authority.certificate, self.other_authorities)
+    }
+
+    /// A client may come without a certificate, but one that it shows must be from an authority that is trusted.
     pub(crate) fn tls(&self) -> Result<ServerConfig, PkiError> {
-        let certificate = |identity: &Identity| CertificateDer::from_pem_slice(identity.certificate.as_bytes());
+        let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
         let provider = crypto();
         let mut roots = RootCertStore::empty();
-        roots.add(certificate(&self.authority)?)?;
+        certificates(&self.client_authorities())?.into_iter().try_for_each(|authority| roots.add(authority))?;
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
             .allow_unauthenticated()
             .build()?;
@@ -132,7 +143,7 @@ impl Pki {
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(clients)
             .with_single_cert(
-                vec![certificate(&self.server)?],
+                certificates(&self.server.certificate)?,
                 PrivateKeyDer::from_pem_slice(self.server.key.as_bytes())?,
             )?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];

@@ -101,6 +101,13 @@ impl Store {
         Ok(Self::start(world, state, Some(journal)))
     }
 
+    /// Like [`Self::on_sqlite`], but no write waits for the disk: it outlives the process, and not the machine.
+    pub fn on_unsynced_sqlite(world: &World, path: &Path) -> Result<Self, OpenError> {
+        let (journal, state) = sqlite::Journal::open_unsynced(path)?;
+        world.resume_at(state.clock_offset);
+        Ok(Self::start(world, state, Some(journal)))
+    }
+
     fn start(world: &World, state: State, journal: Option<sqlite::Journal>) -> Self {
         let shared = Arc::new(Shared { state: RwLock::new(state), followers: Mutex::default() });
         let ((writes, inbox), (errands, errand_inbox)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());

@@ -80,11 +80,16 @@ pub struct Journal {
 
 impl Journal {
     pub fn open(path: &Path) -> Result<(Self, State), OpenError> {
-        Self::start(path).map_err(|cause| cause.at(path))
+        Self::start(path, "").map_err(|cause| cause.at(path))
     }
 
-    fn start(path: &Path) -> Result<(Self, State), Cause> {
+    pub fn open_unsynced(path: &Path) -> Result<(Self, State), OpenError> {
+        Self::start(path, "PRAGMA synchronous = OFF").map_err(|cause| cause.at(path))
+    }
+
+    fn start(path: &Path, pragmas: &str) -> Result<(Self, State), Cause> {
         let (connection, state) = opening::open(path)?;
+        connection.execute_batch(pragmas)?;
         let (witness, path) = (Witness::open(path, state.revision)?, path.to_owned());
         let (appends, inbox) = mpsc::channel();
         let thread = std::thread::Builder::new().name("sqlite".into());

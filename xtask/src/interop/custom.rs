@@ -16,7 +16,7 @@ pub(super) const PORTABLE_CASES: &[Case] = cases![
 ];
 pub(super) const CASES: &[Case] = cases![up_takes_a_definition_with_its_objects_and_keeps_them];
 
-const DEFINITION: &str = "
+pub const DEFINITION: &str = "
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: ovens.bakery.example}

@@ -34,6 +34,11 @@ impl Kubectl {
         Ok(other)
     }
 
+    /// Another program that is used like kubectl, with another kubeconfig.
+    pub fn replaced(&self, program: PathBuf, kubeconfig: PathBuf) -> Self {
+        Self { program, kubeconfig, ..self.clone() }
+    }
+
     /// Helm, on the same cluster and in the same folder.
     pub fn helm(&self) -> Self {
         Self { program: self.program.with_file_name("helm"), ..self.clone() }

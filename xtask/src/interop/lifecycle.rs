@@ -93,6 +93,6 @@ async fn down_with_delete_removes_the_cluster(sandbox: &Sandbox, kubectl: &Kubec
     kubectl.refuses("get configmap old", &["NotFound"]).await
 }
 
-fn signal(id: u32, signal: Signal) -> Result<()> {
+pub fn signal(id: u32, signal: Signal) -> Result<()> {
     Ok(kill_process(Pid::from_raw(id.try_into()?).context("0 is no process id")?, signal)?)
 }

@@ -12,7 +12,7 @@ use super::forbid;
 use crate::auth::{Action, MASTERS, ResourceAction};
 use crate::kind::Subresource;
 use crate::write::check;
-use crate::{Api, Request, Result};
+use crate::{Api, Plugin, Request, Result};
 
 const DECISIONS: [&str; 2] = ["Approved", "Denied"];
 
@@ -49,8 +49,8 @@ pub fn confine(request: &Request, csr: &mut Value, old: Option<&Value>) -> Resul
 
 pub fn require_signer_permission(api: &Api, request: &Request, csr: &Value, old: &Value) -> Result<()> {
     let verb = match request.subresource {
-        Some(Subresource::Approval) => "approve",
-        Some(Subresource::Status) if csr["status"] != old["status"] => "sign",
+        Some(Subresource::Approval) if api.runs(Plugin::CertificateApproval) => "approve",
+        Some(Subresource::Status) if csr["status"] != old["status"] && api.runs(Plugin::CertificateSigning) => "sign",
         _ => return Ok(()),
     };
     let signer = old["spec"]["signerName"].text();

@@ -18,7 +18,7 @@ use super::expressions::Inputs;
 use super::matching::{self, Rule, Selectors};
 use super::review::Review;
 use crate::kind::Kind;
-use crate::{Api, ApiError, Reason, Result};
+use crate::{Api, ApiError, Plugin, Reason, Result};
 
 pub(crate) const POLICIES: Resource = Resource::new("validatingadmissionpolicies.admissionregistration.k8s.io");
 pub(crate) const BINDINGS: Resource = Resource::new("validatingadmissionpolicybindings.admissionregistration.k8s.io");
@@ -67,6 +67,7 @@ pub async fn validate(api: &Api, review: Review<'_>) -> Result<()> {
     let kind = &review.request.kind;
     // A policy over these could keep itself from being removed, or callers from being let in.
     if [POLICIES, BINDINGS].contains(&kind.resource)
+        || !api.runs(Plugin::ValidatingAdmissionPolicy)
         || matches!(kind.group(), "authentication.k8s.io" | "authorization.k8s.io")
     {
         return Ok(());

@@ -5,7 +5,7 @@ use coracle_model::Resource;
 use super::{Attempt, forbid};
 use crate::kind::Subresource;
 use crate::quota::{Claim, Demand, Refusal};
-use crate::{Api, ApiError, Request, Result};
+use crate::{Api, ApiError, Plugin, Request, Result};
 
 pub async fn charge(api: &Api, request: &Request, attempt: Attempt<'_>) -> Result<Option<Claim>> {
     let (resource, namespace) = (request.kind.resource, &request.key.namespace);
@@ -20,7 +20,7 @@ pub async fn charge(api: &Api, request: &Request, attempt: Attempt<'_>) -> Resul
         ) => (object, Some(old)),
         _ => return Ok(None),
     };
-    if api.cache.objects(Resource::RESOURCE_QUOTAS, namespace).is_empty() {
+    if api.cache.objects(Resource::RESOURCE_QUOTAS, namespace).is_empty() || !api.runs(Plugin::ResourceQuota) {
         return Ok(None);
     }
     let Some(demand) = Demand::new(resource, object, old) else { return Ok(None) };

@@ -18,7 +18,7 @@ use super::expressions::{Conditions, Inputs};
 use super::matching::{self, Rule, Selectors};
 use super::review::Review;
 use crate::outbound::{CallError, ClientConfig};
-use crate::{Api, ApiError, Patch, Request, Result};
+use crate::{Api, ApiError, Patch, Plugin, Request, Result};
 
 pub const MUTATING: Resource = Resource::new("mutatingwebhookconfigurations.admissionregistration.k8s.io");
 pub const VALIDATING: Resource = Resource::new("validatingwebhookconfigurations.admissionregistration.k8s.io");
@@ -122,6 +122,11 @@ pub fn are_configured(api: &Api) -> bool {
 
 /// In the order of their configurations' names.
 fn configured(api: &Api, resource: Resource) -> Vec<Arc<Webhook>> {
+    let plugin =
+        if resource == MUTATING { Plugin::MutatingAdmissionWebhook } else { Plugin::ValidatingAdmissionWebhook };
+    if !api.runs(plugin) {
+        return Vec::new();
+    }
     api.cache.objects(resource, "").iter().flat_map(|it| it.view::<Configuration>().webhooks.clone()).collect()
 }
 

@@ -11,7 +11,7 @@ use crate::auth::User;
 use crate::write::check;
 use crate::{Api, ApiError, Reason, Request, Result};
 
-/// The issuer of tokens, and the audience of those that are meant for the API server.
+/// By default the issuer of tokens, and the audience of those that are meant for the API server.
 pub const API_AUDIENCE: &str = "https://kubernetes.default.svc";
 const KUBERNETES_CLAIM: &str = "kubernetes.io";
 /// What a token can be bound to: the kind, its claim and its resource.
@@ -44,7 +44,7 @@ impl Api {
         let spec = body.at("spec");
         spec.set_default("expirationSeconds", 3600);
         if spec["audiences"].is_zero() {
-            spec.set("audiences", vec![API_AUDIENCE]);
+            spec.set("audiences", json!(self.options().audiences));
         }
         check(request, &body, |body| match body.get("spec").get("expirationSeconds") {
             seconds if seconds.int() < 600 => seconds.invalid("may not specify a duration less than 10 minutes"),
@@ -89,7 +89,7 @@ impl Api {
         let now = self.world.real_now();
         let expiry = time::after_seconds(now, body["spec"]["expirationSeconds"].int());
         let token = signer.sign(&json!({
-            "iss": API_AUDIENCE, "aud": body["spec"]["audiences"], "jti": self.chance.lock().uid(),
+            "iss": self.options().issuer, "aud": body["spec"]["audiences"], "jti": self.chance.lock().uid(),
             "sub": format!("system:serviceaccount:{namespace}:{}", account.name()),
             "iat": now.as_second(), "nbf": now.as_second(), "exp": expiry.as_second(), KUBERNETES_CLAIM: identity,
         }))?;
@@ -100,9 +100,13 @@ impl Api {
 
     /// The user of a token, if it is this cluster's, is meant for `audience`, and all that it names still exists.
     pub fn user_of_token(&self, token: &str, audience: &str) -> Option<User> {
+        let is_for_api = self.options().audiences.iter().any(|own| own == audience);
+        if let Some(user) = self.options().static_tokens.get(token) {
+            return is_for_api.then(|| user.clone());
+        }
         let claims = self.outside.signer.as_ref()?.claims(token)?;
         if claims["iss"] == secret_token::ISSUER {
-            return self.user_of_secret_token(token, &claims).filter(|_| audience == API_AUDIENCE);
+            return self.user_of_secret_token(token, &claims).filter(|_| is_for_api);
         }
         let identity = &claims[KUBERNETES_CLAIM];
         let namespace = identity["namespace"].text();

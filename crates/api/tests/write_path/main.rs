@@ -3,6 +3,7 @@
 
 mod admission;
 mod deletion;
+mod options;
 mod policies;
 mod quotas;
 mod reads;

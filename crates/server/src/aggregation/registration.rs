@@ -18,7 +18,7 @@ pub fn start(context: &Context, pki: &Pki) {
         "apiVersion": "v1", "kind": "ConfigMap",
         "metadata": {"name": "extension-apiserver-authentication", "namespace": "kube-system"},
         "data": {
-            "client-ca-file": pki.authority.certificate, "requestheader-client-ca-file": pki.proxy_authority,
+            "client-ca-file": pki.client_authorities(), "requestheader-client-ca-file": pki.proxy_authority,
             "requestheader-allowed-names": list(PROXY_NAME), "requestheader-username-headers": list(USER_HEADER),
             "requestheader-group-headers": list(GROUP_HEADER), "requestheader-extra-headers-prefix": list(EXTRA_HEADER_PREFIX),
         },
