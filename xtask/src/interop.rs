@@ -19,6 +19,7 @@ mod expect;
 mod faults;
 mod images;
 mod kops;
+mod kops_manifests;
 mod kubectl;
 mod lifecycle;
 mod local_nodes;
@@ -181,6 +182,7 @@ pub async fn run(args: Args) -> Result<()> {
         snapshots::CASES,
         twins::CASES,
         kops::CASES,
+        kops_manifests::CASES,
         lifecycle::CASES,
         consistency::CASES,
         durability::CASES,

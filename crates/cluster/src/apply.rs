@@ -21,9 +21,12 @@ pub fn in_order(manifests: &[Manifest]) -> Vec<&Manifest> {
 /// Returns the API's warnings.
 pub async fn all(client: &Client, manifests: &[Manifest]) -> Result<Vec<String>, ManifestError> {
     let mut warnings = Vec::new();
-    for manifest in in_order(manifests) {
+    let catalog = client.api().catalog();
+    let manifests = Manifest::translate_kops(manifests, |version, kind| catalog.by_type(version, kind).is_some())?;
+    for manifest in in_order(&manifests) {
         let said = one(client, manifest.object.clone()).await.map_err(|refusal| manifest.refused(&refusal))?;
-        warnings.extend(said.iter().map(|warning| format!("{}: {warning}", manifest.place(""))));
+        warnings
+            .extend(manifest.remarks.iter().chain(&said).map(|warning| format!("{}: {warning}", manifest.place(""))));
     }
     Ok(warnings)
 }

@@ -1,5 +1,6 @@
 //! Reads users' manifests, and remembers where each field was written.
 
+mod kops;
 mod outline;
 
 use std::fmt::Display;
@@ -25,6 +26,8 @@ pub struct ManifestError(String);
 #[derive(Clone)]
 pub struct Manifest {
     pub object: Value,
+    /// What to warn of when it is applied.
+    pub remarks: Vec<String>,
     file: Arc<str>,
     outline: Outline,
 }
@@ -32,7 +35,7 @@ pub struct Manifest {
 impl Manifest {
     /// An object that is written inside another document. It has not been checked.
     pub fn embedded(object: Value, file: Arc<str>, outline: Outline) -> Self {
-        Self { object, file, outline }
+        Self { object, remarks: Vec::new(), file, outline }
     }
 
     /// Reads a file, the YAML and JSON files of a folder, or for `-` standard input.
@@ -76,7 +79,7 @@ impl Manifest {
         let outlines: Vec<Outline> = serde_saphyr::from_multiple_with_options(text, strict()).map_err(unreadable)?;
         let (file, mut manifests) = (Arc::from(file), Vec::new());
         for (object, outline) in objects.into_iter().zip(outlines) {
-            Self { object, file: Arc::clone(&file), outline }.unpack(&mut manifests)?;
+            Self::embedded(object, Arc::clone(&file), outline).unpack(&mut manifests)?;
         }
         Ok(manifests)
     }
@@ -84,7 +87,7 @@ impl Manifest {
     fn unpack(mut self, manifests: &mut Vec<Self>) -> Result<(), ManifestError> {
         if self.object["kind"].text().ends_with("List") && self.object.get("items").is_some() {
             for (object, outline) in self.object.items_at("items").iter_mut().zip(self.outline.into_items()) {
-                Self { object: object.take(), file: self.file.clone(), outline }.unpack(manifests)?;
+                Self::embedded(object.take(), self.file.clone(), outline).unpack(manifests)?;
             }
             return Ok(());
         }

@@ -17,7 +17,7 @@ pub use dump::{DumpError, read_dumps};
 pub use groups::{Group, KOPS_LABEL, MACHINE_TYPE_LABEL, Member, Origin, is_control_plane, is_passing, zone_of};
 pub use intake::parallel;
 pub use kind::Kind;
-pub use kops::{KopsCluster, KopsError};
+pub use kops::{KopsCluster, KopsError, Manifest as KopsGroup};
 pub use live::{LiveCluster, LiveError, Wanted};
 pub use snapshot::{Coverage, Gap, GapCause, Snapshot};
 pub use validate::{Failure, NodeRole, NodeSummary, PodFault, Problem, Report, validate};

@@ -89,6 +89,10 @@ impl Site {
         })
     }
 
+    pub fn serves(&self, api_version: &str, name: &str) -> bool {
+        self.kinds.iter().any(|kind| kind.api_version == api_version && kind.names.name == name)
+    }
+
     pub fn is_coracle(&self) -> bool {
         self.kinds.iter().any(|kind| kind.resource() == Resource::NODE_FAULTS)
     }

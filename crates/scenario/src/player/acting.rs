@@ -28,6 +28,7 @@ impl<S: Stage> Player<'_, S> {
         for (kind, manifest) in manifests {
             let applied = self.stage.apply(kind, manifest.object.clone()).await;
             let refused = |error| Defeat::refusal(format!("{}: {}", manifest.place(""), with_causes(&error)));
+            self.warn(&manifest.place(""), manifest.remarks.clone());
             self.warn(&manifest.place(""), applied.map_err(refused)?);
         }
         Ok(())

@@ -75,12 +75,18 @@ impl Library {
                 }
             }
         }
+        let manifests = Manifest::translate_kops(&manifests, |version, kind| self.site.serves(version, kind));
+        let manifests = manifests.map_err(|error| Flaw::new(error.to_string()))?;
         let typed = |manifest: &Manifest| Ok((self.site.kind_of(&manifest.object)?, manifest.clone()));
         apply::in_order(&manifests).into_iter().map(typed).collect()
     }
 
     fn check(&self, object: &Value, is_strict: bool) -> Result<(), Flaw> {
-        let kind = self.site.kind_of(object)?;
+        let kind = match self.site.kind_of(object) {
+            // It is checked as it is translated.
+            Err(_) if Manifest::is_from_kops(object) => return Ok(()),
+            kind => kind?,
+        };
         if !is_strict {
             return Ok(());
         }
