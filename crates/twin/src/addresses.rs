@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
+use std::ops::Range;
 
 use coracle_model::json::Json;
 use coracle_model::{Imported, Resource, Text};
@@ -10,9 +11,9 @@ use crate::copying::PodAddress;
 use crate::draft::Draft;
 
 /// The /24s of 10.128.0.0/9, where simulated nodes have their pods.
-const SPARE_BLOCKS: std::ops::Range<u32> = 0x0a_80_00..0x0b_00_00;
+const SPARE_BLOCKS: Range<u32> = block_of(Ipv4Addr::new(10, 128, 0, 0))..block_of(Ipv4Addr::new(11, 0, 0, 0));
 
-fn block_of(address: Ipv4Addr) -> u32 {
+const fn block_of(address: Ipv4Addr) -> u32 {
     address.to_bits() >> 8
 }
 

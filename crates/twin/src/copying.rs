@@ -43,7 +43,7 @@ pub type PodAddress = (Text, Ipv4Addr);
 
 enum Fate {
     Copied {
-        object: Object,
+        object: Arc<Object>,
         address: Option<PodAddress>,
         rests: bool,
     },
@@ -61,7 +61,7 @@ pub fn copy_all(draft: &mut Draft) -> Vec<PodAddress> {
             Fate::Copied { object, address, rests } => {
                 draft.summary.note_copy(&object);
                 draft.restless.extend((!rests).then(|| object.key.clone()));
-                draft.copy.insert(Arc::new(object));
+                draft.copy.insert(object);
                 addresses.extend(address);
             }
             Fate::Omitted(omission) => draft.summary.note_omission(omission, found),
@@ -91,7 +91,7 @@ fn copy(draft: &Draft, found: &Object) -> Fate {
             return Fate::Malformed(mismatch.to_string());
         }
     }
-    match Object::new(key.resource, &manifest) {
+    match Object::new(key.resource, &manifest).map(Arc::new) {
         Ok(object) => {
             let is_pod = key.resource == Resource::PODS;
             // The cache would read this view on one thread.
@@ -173,7 +173,7 @@ fn modernize(resource: Resource, manifest: &mut Value) {
 fn disarm(resource: Resource, manifest: &mut Value) {
     match resource {
         DEFINITIONS => manifest.at("spec").set("conversion", json!({"strategy": "None"})),
-        // The types that need more than their keys.
+        // Its type would not be valid with empty values.
         Resource::SECRETS
             if manifest["type"].text().starts_with("kubernetes.io/") && manifest["type"] != "kubernetes.io/tls" =>
         {

@@ -147,3 +147,10 @@ fn faults_and_too_many_nodes_are_refused_for_another_cluster() {
     assert!(told(&with_steps("- kill: a")).ends_with(":4: kill: only a coracle cluster can be given faults"));
     assert!(told("{scenario: a, cluster: {nodes: 3}, steps: [sleep: 1s]}").ends_with("the live cluster has only 2"));
 }
+
+#[test]
+fn a_twin_needs_its_dump_and_has_no_size() {
+    let about = |cluster: &str| complaint(&format!("scenario: a\ncluster: {cluster}\nsteps: [{{sleep: 1s}}]"));
+    assert!(about("{from: absent.json}").contains(":2: from: there is no file absent.json"));
+    assert!(about("{from: web.yaml, nodes: 2}").contains(":2: nodes: a twin has the nodes of its original"));
+}
