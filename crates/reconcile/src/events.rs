@@ -131,9 +131,11 @@ impl Writer {
             }
             let outcomes =
                 together(batch.iter().map(|(key, report, count)| self.write(key, report, *count, now))).await;
-            // A namespace that is going takes no more events.
-            let is_expected =
-                |reason| matches!(reason, Reason::Forbidden | Reason::NotFound) || self.context.world.is_stopping();
+            // A namespace that is going takes no more events, and nor does a store that is being reset.
+            let is_expected = |reason| {
+                matches!(reason, Reason::Forbidden | Reason::NotFound | Reason::ServiceUnavailable)
+                    || self.context.world.is_stopping()
+            };
             for error in outcomes.into_iter().filter_map(Result::err).filter(|error| !is_expected(error.reason)) {
                 tracing::warn!(%error, "cannot record an event");
             }

@@ -95,9 +95,15 @@ impl Context {
                     }
                     Err(error) => {
                         let count = failures.entry(key.clone()).or_default();
-                        // Losing a race now and then is how controllers work.
+                        // Losing a race now and then, to another writer or to a reset, is how controllers work.
                         if *count > 2
-                            || !matches!(error.reason, Reason::NotFound | Reason::Conflict | Reason::AlreadyExists)
+                            || !matches!(
+                                error.reason,
+                                Reason::NotFound
+                                    | Reason::Conflict
+                                    | Reason::AlreadyExists
+                                    | Reason::ServiceUnavailable
+                            )
                         {
                             tracing::warn!(controller = name, ?key, %error, "will try again");
                         }

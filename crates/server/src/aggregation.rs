@@ -88,6 +88,15 @@ impl Aggregator {
         aggregator
     }
 
+    /// After a reset, discovery has what this one had found, until the first checks are done.
+    pub fn successor(&self, api: &Arc<Api>, pki: &Pki) -> Arc<Self> {
+        let (successor, known) = (Self::start(api, pki), std::mem::take(&mut *self.discovered.lock()));
+        for (name, found) in known.into_iter().filter(|(name, _)| api.cache().get::<ApiService>("", name).is_some()) {
+            successor.discovered.lock().entry(name).or_insert(found);
+        }
+        successor
+    }
+
     /// The APIService of a group and version that another server serves.
     pub fn remote(&self, group: &str, version: &str) -> Option<Typed<ApiService>> {
         let service =

@@ -99,7 +99,10 @@ impl Server {
     fn controls(&self) -> Result<Arc<dyn Controls>> {
         self.controls.get().and_then(Weak::upgrade).ok_or_else(|| match self.api.etcd() {
             Some(_) => refusal_on_etcd(),
-            None => ApiError::new(Reason::ServiceUnavailable, "the cluster is starting or stopping"),
+            None => ApiError::new(
+                Reason::ServiceUnavailable,
+                "the cluster is starting or stopping, or is one of envtest, which has no such controls",
+            ),
         })
     }
 }

@@ -92,7 +92,7 @@ impl Server {
     /// The same server, for the API that a reset has made. Only a server that is alone is reset.
     fn successor(&self, api: Arc<Api>, pki: &Pki) -> Self {
         Self {
-            aggregator: Aggregator::start(&api, pki),
+            aggregator: self.aggregator.successor(&api, pki),
             api,
             controls: self.controls.clone(),
             documents: Documents::default(),

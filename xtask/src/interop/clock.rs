@@ -17,6 +17,7 @@ pub(super) const CASES: &[Case] = cases![
     cron_jobs_run_and_idle_nodes_go_while_the_rest_stay_ready,
     clients_keep_their_watches_and_tokens_and_go_on_writing,
     the_offset_outlasts_a_crash_and_a_backup,
+    a_local_group_is_refused_even_while_it_does_not_run,
 ];
 
 const CLOCK: &str = "/coracle/v1/clock";
@@ -115,4 +116,10 @@ async fn the_offset_outlasts_a_crash_and_a_backup(sandbox: &Sandbox, kubectl: &K
     refuses(sandbox, "clock", "cannot reach the cluster").await?;
     sandbox.up("").await?;
     says(sandbox, "clock", " 20m ahead").await
+}
+
+async fn a_local_group_is_refused_even_while_it_does_not_run(sandbox: &Sandbox, kubectl: &Kubectl) -> Result<()> {
+    sandbox.up("--disable controllers").await?;
+    kubectl.apply(&GROUP.replace("machineType: t3.medium", "provider: local")).await?;
+    refuses(sandbox, "clock advance 1m", "the group workers has local nodes").await
 }

@@ -95,13 +95,15 @@ impl Controls {
     /// `why` says what is wrong with real containers.
     pub fn refuse_local_nodes(&self, why: &str) -> Result<()> {
         let Running { client, local } = self.running.lock().clone();
-        let Some(supply) = local else { return Ok(()) };
         let groups = client.api().cache().list::<InstanceGroup>("");
         let group = groups.iter().find(|group| group.spec.machine.provider == fleet::LOCAL);
-        let cause = match (group, supply.peek()) {
-            (_, Some(Err(_))) | (None, None) => return Ok(()),
-            (Some(group), _) => format!("the group {} has local nodes", group.name()),
-            (None, Some(Ok(_))) => "this cluster has had local nodes since its last `up`".to_owned(),
+        // A group that does not run now may do so after the next `up`, unless the clock has been advanced already.
+        let cause = match group.filter(|_| self.world.offset().is_zero()) {
+            Some(group) => format!("the group {} has local nodes", group.name()),
+            None if local.is_some_and(|supply| matches!(supply.peek(), Some(Ok(_)))) => {
+                "this cluster has had local nodes since its last `up`".to_owned()
+            }
+            None => return Ok(()),
         };
         Err(ApiError::bad_request(format_args!("{cause}, and {why}. This is for clusters of simulated nodes")))
     }
