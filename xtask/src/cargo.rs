@@ -1,8 +1,8 @@
-//! Builds the workspace's programs.
+//! Builds the workspace's programs, and asks cargo about it.
 
 use std::{
     env,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
@@ -14,16 +14,28 @@ struct Message {
     executable: Option<PathBuf>,
 }
 
-/// Builds the program that `package` is named for, and returns its path.
-pub fn program(package: &str, profile: &str) -> Result<PathBuf> {
+pub fn workspace() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
+
+/// What cargo prints. White space separates the `arguments`.
+pub fn output(arguments: &str) -> Result<String> {
     let output = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
-        .args(["build", "--package", package, "--bin", package, "--profile", profile])
-        .arg("--message-format=json-render-diagnostics")
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .args(arguments.split_whitespace())
+        .current_dir(workspace())
         .stderr(Stdio::inherit())
         .output()
         .context("running cargo")?;
-    ensure!(output.status.success(), "{package} does not build");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Message>();
+    ensure!(output.status.success(), "`cargo {arguments}` failed");
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Builds the program that `package` is named for, and returns its path.
+pub fn program(package: &str, profile: &str) -> Result<PathBuf> {
+    let messages = output(&format!(
+        "build --locked --package {package} --bin {package} --profile {profile} --message-format=json-render-diagnostics"
+    ))?;
+    let messages = serde_json::Deserializer::from_str(&messages).into_iter::<Message>();
     messages.flatten().find_map(|message| message.executable).context("cargo named no program")
 }

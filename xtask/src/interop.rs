@@ -23,6 +23,7 @@ mod kops_manifests;
 mod kubectl;
 mod lifecycle;
 mod local_nodes;
+mod manual;
 mod mock;
 mod moto;
 mod openid;
@@ -176,6 +177,7 @@ pub async fn run(args: Args) -> Result<()> {
         clock::CASES,
         reset::CASES,
         images::CASES,
+        manual::CASES,
         validation::CASES,
         report::CASES,
         scenarios::CASES,

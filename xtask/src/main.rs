@@ -6,6 +6,7 @@ mod cargo;
 mod client;
 mod crash;
 mod csi_driver;
+mod dist;
 mod enclosure;
 mod generate;
 mod interop;
@@ -31,6 +32,8 @@ enum Task {
     Crash(crash::Args),
     #[command(hide = true, subcommand)]
     CsiDriver(csi_driver::Part),
+    /// Packs a release archive for this kind of machine
+    Dist(dist::Args),
     /// Rewrites the schema table and the default RBAC policy from upstream
     Generate,
     /// Tests coracle with the real kubectl
@@ -59,6 +62,7 @@ async fn run(task: Task) -> Result<()> {
         Task::Bench(args) => bench::run(args).await,
         Task::Crash(args) => crash::run(args).await,
         Task::CsiDriver(part) => csi_driver::run(part).await,
+        Task::Dist(args) => dist::run(args),
         Task::Generate => generate::run().await,
         Task::Interop(args) => interop::run(args).await,
         Task::Parity(args) => parity::run(args).await,

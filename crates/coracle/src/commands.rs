@@ -2,8 +2,10 @@
 
 pub mod backup;
 pub mod clock;
+pub mod completions;
 pub mod down;
 pub mod envtest;
+pub mod examples;
 pub mod image;
 pub mod kubeconfig;
 pub mod list;

@@ -2,6 +2,7 @@
 
 mod commands;
 mod location;
+mod terminal;
 mod user_kubeconfig;
 
 use std::io::ErrorKind;
@@ -9,29 +10,45 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use commands::{
-    backup, clock, down, envtest, image, kubeconfig, list, node, report, reset, restore, serve, test, up, validate, why,
+    backup, clock, completions, down, envtest, examples, image, kubeconfig, list, node, report, reset, restore, serve,
+    test, up, validate, why,
 };
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const EXAMPLES: &str = "Examples:
+  coracle up                 Start a cluster of three simulated nodes, and point kubectl at it
+  coracle why                Say what is stuck in kubectl's cluster, whoever made it
+  coracle examples demo      Write a manifest and scenarios to try
+  coracle down --delete
+
+`coracle COMMAND --help` has more.";
+
 /// A whole Kubernetes cluster in one binary
 #[derive(Parser)]
-#[command(name = "coracle", version)]
+#[command(name = "coracle", version, after_help = EXAMPLES)]
 enum Command {
     /// Start or resume a cluster in the background, and return when it is ready
+    #[command(after_help = up::EXAMPLES)]
     Up(serve::Args),
     /// Run a cluster in the foreground
+    #[command(after_help = serve::EXAMPLES)]
     Serve(serve::Args),
     /// Stop a cluster
+    #[command(after_help = down::EXAMPLES)]
     Down(down::Args),
     /// List the named clusters
+    #[command(after_help = list::EXAMPLES)]
     List,
     /// Print a cluster's kubeconfig
+    #[command(after_help = kubeconfig::EXAMPLES)]
     Kubeconfig(location::Location),
     /// Save a cluster's objects and keys in a file, whether it runs or not
+    #[command(after_help = backup::EXAMPLES)]
     Backup(backup::Args),
     /// Make a cluster from a backup
+    #[command(after_help = restore::EXAMPLES)]
     Restore(restore::Args),
     /// Show a running cluster's time, or advance it
     #[command(after_help = clock::EXAMPLES)]
@@ -40,6 +57,7 @@ enum Command {
     #[command(after_help = reset::EXAMPLES)]
     Reset(reset::Args),
     /// Check that a cluster's groups, nodes and critical pods are well
+    #[command(after_help = validate::EXAMPLES)]
     Validate(validate::Args),
     /// Say why something is stuck, in any cluster, dump or log, and what would fix it
     #[command(after_help = why::EXAMPLES)]
@@ -59,7 +77,14 @@ enum Command {
     #[command(hide = true)]
     EnvtestAsset(envtest::Asset),
     /// Make an HTML page from JUnit files or Prow's folders
+    #[command(after_help = report::EXAMPLES)]
     Report(report::Args),
+    /// Write example manifests and scenarios into a folder
+    #[command(after_help = examples::EXAMPLES)]
+    Examples(examples::Args),
+    /// Print a script that completes commands and flags in your shell
+    #[command(after_help = completions::EXAMPLES)]
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -84,11 +109,13 @@ fn main() -> ExitCode {
         Command::Envtest(args) => envtest::run(&args),
         Command::EnvtestAsset(asset) => envtest::run_asset(&asset),
         Command::Report(args) => report::run(&args),
+        Command::Examples(args) => examples::run(&args),
+        Command::Completions(args) => completions::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
         if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
-            eprintln!("error: {error:#}");
+            terminal::complain(error);
         }
         ExitCode::FAILURE
     })

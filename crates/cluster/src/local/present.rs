@@ -3,11 +3,13 @@
 use std::io;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use coracle_containers::images::Images;
 use coracle_containers::runtime::{self, Folder, Local};
-pub use coracle_containers::shim::run_if_asked as run_shim_if_asked;
+use coracle_containers::shim;
 use coracle_fleet::Folders;
 use coracle_model::fleet::{self, Instance};
 use coracle_model::{Text, World};
@@ -25,8 +27,21 @@ pub struct Containers {
     images: Images,
 }
 
+/// A container's shim is this program, run again. One that only embeds a cluster would start its own work instead.
+static CAN_BE_SHIM: AtomicBool = AtomicBool::new(false);
+
+pub fn run_shim_if_asked() -> Option<ExitCode> {
+    CAN_BE_SHIM.store(true, Ordering::Relaxed);
+    shim::run_if_asked()
+}
+
+fn check_program() -> Result<(), Text> {
+    CAN_BE_SHIM.load(Ordering::Relaxed).then_some(()).ok_or_else(|| unable("they need `coracle up`, not the library"))
+}
+
 /// Says what is missing, and changes nothing.
 pub fn check(settings: &Settings) -> Result<(), Text> {
+    check_program()?;
     runtime::check(settings.oci_runtime.as_deref()).map_err(unable)
 }
 
@@ -60,9 +75,9 @@ impl Containers {
     pub fn supplier(&self, settings: &Settings, from_pods: oneshot::Sender<TcpListener>) -> Supplier {
         let (cluster, images, oci_runtime) = (self.cluster.clone(), self.images.clone(), settings.oci_runtime.clone());
         Box::new(move |context: &Context| {
-            let folder = match folder(&cluster) {
+            let folder = match check_program().and_then(|()| folder(&cluster).map_err(unable)) {
                 Ok(folder) => folder,
-                Err(error) => return super::none(unable(error)),
+                Err(lack) => return super::none(lack),
             };
             // Nothing would adopt them: their objects were in memory, say.
             if context.cache.list::<Instance>("").iter().all(|instance| instance.spec.machine.provider != fleet::LOCAL)

@@ -12,6 +12,9 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
 use crate::location::Location;
 
+pub const EXAMPLES: &str = "Example:
+  coracle backup shop.backup --name shop";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The file to write; it holds the cluster's keys and Secrets

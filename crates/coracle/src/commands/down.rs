@@ -13,6 +13,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::location::{Location, holds_cluster};
 use crate::user_kubeconfig;
 
+pub const EXAMPLES: &str = "Examples:
+  coracle down                        `coracle up` resumes it
+  coracle down --name big --delete";
+
 /// After each signal, the folder's lock is looked at this many times, this far apart.
 const PATIENCE: (u32, Duration) = (5000, Duration::from_millis(2));
 

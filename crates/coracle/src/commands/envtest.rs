@@ -71,7 +71,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if !is_foreign(&folder.join("kubectl")) {
         assets.push(("kubectl", client));
         if kubectl.is_none() {
-            eprintln!("warning: {NO_KUBECTL}");
+            crate::terminal::warn(NO_KUBECTL);
         }
     }
     for (name, script) in assets {

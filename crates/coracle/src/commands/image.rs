@@ -42,6 +42,7 @@ pub enum Action {
         cluster: ClusterChoice,
     },
     /// List the images that have been loaded or pulled
+    #[command(after_help = "Example:\n  coracle image list")]
     List(ClusterChoice),
 }
 

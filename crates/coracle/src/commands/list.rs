@@ -10,6 +10,9 @@ use tabwriter::TabWriter;
 
 use crate::location::named_clusters;
 
+pub const EXAMPLES: &str = "Example:
+  coracle list";
+
 pub fn run() -> Result<ExitCode> {
     let mut folders = match std::fs::read_dir(named_clusters()?) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),

@@ -9,6 +9,10 @@ use std::{
 use anyhow::Result;
 use coracle_report::{read_runs, write_page};
 
+pub const EXAMPLES: &str = "Examples:
+  coracle report junit.xml --out report
+  coracle report monday.xml tuesday.xml --out report    Also what is flaky, and what is newly failing";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// JUnit files, folders of them, or Prow's folders. Each file is a run, and so are a folder's files together

@@ -10,6 +10,10 @@ use coracle_cluster::backup::{Backup, refuse_etcd};
 use super::down;
 use crate::location::{Location, holds_cluster};
 
+pub const EXAMPLES: &str = "Examples:
+  coracle restore shop.backup --name copy              Then `coracle up --name copy`
+  coracle restore shop.backup --name shop --replace";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A file from `coracle backup`

@@ -21,7 +21,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::location::{Location, for_shell};
-use crate::user_kubeconfig;
+use crate::{terminal, user_kubeconfig};
+
+pub const EXAMPLES: &str = "Examples:
+  coracle serve --dir /var/lib/coracle --port 6443
+  coracle serve --dir ./api --store memory --disable scheduler,controllers    A bare API server";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -140,7 +144,7 @@ async fn serve(args: &Args, settings: Settings) -> Result<(DataFolder, bool)> {
     }
     let mut terminate = signal(SignalKind::terminate())?;
 
-    live.cluster.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    live.cluster.warnings.iter().for_each(terminal::warn);
     io::stdout().write_all(welcome(args, &live, copied, &folder.join(files::KUBECONFIG)).as_bytes())?;
     if args.detach {
         detach(&folder)?;
@@ -156,9 +160,8 @@ async fn serve(args: &Args, settings: Settings) -> Result<(DataFolder, bool)> {
 
 fn welcome(args: &Args, live: &LiveCluster, copied: Option<String>, own_kubeconfig: &Path) -> String {
     let location = &args.location;
-    let merged = location
-        .name()
-        .and_then(|_| add_context(own_kubeconfig).inspect_err(|error| eprintln!("warning: {error:#}")).ok());
+    let merged =
+        location.name().and_then(|_| add_context(own_kubeconfig).inspect_err(|error| terminal::warn(error)).ok());
     let (kubeconfig, export) = match merged {
         Some(path) => {
             (format!("{}, whose current context is now {}", path.display(), location.context()), String::new())

@@ -11,6 +11,8 @@ use coracle_scenario::{Options, Printout, Progress, json_schema, printable};
 use indicatif::{ProgressBar, ProgressStyle};
 use regex::Regex;
 
+use crate::terminal;
+
 pub const EXAMPLES: &str = "Examples:
   coracle test scenarios/                       Each on a fresh cluster, in virtual time
   coracle test scenarios/ --seeds 100           Other orders, delays and fault times
@@ -83,7 +85,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .extend(run.tests.iter().filter(|it| it.outcome.failure().is_some()).map(|it| format!("\n{}", Printout(it))));
     summary += &format!("\n{} in {}", run.counts(), duration(run.wall_time.unwrap_or_default()));
     // The files are written even if nobody reads on.
-    let printed = writeln!(io::stdout(), "{summary}");
+    let printed = terminal::print(&(summary + "\n"));
     if junit.is_some() || report.is_some() {
         run.revision = options.paths.first().and_then(|path| revision(path));
     }
@@ -131,6 +133,6 @@ impl Progress for Terminal {
         let mut lines = format!("{mark} {}: {} ({extent}{})\n", test.suite, test.name, duration(test.wall_time));
         lines.extend(warnings.iter().map(|warning| format!("     warning: {warning}\n")));
         // A reader that has gone is noticed at the end.
-        _ = self.bar.suspend(|| io::stdout().write_all(printable(&lines).as_bytes()));
+        _ = self.bar.suspend(|| terminal::print(&printable(&lines)));
     }
 }

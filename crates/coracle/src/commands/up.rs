@@ -8,6 +8,13 @@ use coracle_cluster::files::{self, DataFolder};
 
 use super::serve::Args;
 
+pub const EXAMPLES: &str = "Examples:
+  coracle up                                 Three simulated nodes, and a context in your kubeconfig
+  coracle up --name big --nodes 1000         Another cluster beside it
+  coracle up --dir ./cluster -f shop.yaml    With groups and workloads; your kubeconfig is left alone
+  coracle up --name twin --from dump.json    A simulated copy of another cluster
+  sudo coracle up --provider local           Nodes that run real containers";
+
 pub fn run(args: &Args) -> Result<ExitCode> {
     let (location, folder) = (&args.location, args.location.folder()?);
     args.original.check(location)?;

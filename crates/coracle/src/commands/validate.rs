@@ -1,16 +1,18 @@
 //! `coracle validate cluster`: kOps' checks, flags and output, for a live cluster or a dump.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use coracle_diagnose::{Report, Wanted, validate};
 use coracle_model::time::parse_duration;
 
 use super::source::Source;
+use crate::terminal;
+
+pub const EXAMPLES: &str = "Examples:
+  coracle validate cluster --wait 5m --interval 1s      Until the groups, nodes and critical pods are well
+  coracle validate cluster --context prod -o json
+  coracle validate cluster --from kops-validate.log     What a -v=10 log saw, and why";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,7 +60,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         if !report.failures.is_empty() {
             match reader.snapshot(Wanted::Everything).await {
                 Ok(snapshot) => report.explain(snapshot),
-                Err(error) => eprintln!("warning: cannot look for causes: {error:#}"),
+                Err(error) => terminal::warn(error.context("cannot look for causes")),
             }
         }
         anyhow::Ok((report, passed))
@@ -68,7 +70,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Output::Json => serde_json::to_string(&report)? + "\n",
         Output::Yaml => serde_saphyr::to_string(&report)?,
     };
-    io::stdout().write_all(text.as_bytes())?;
+    terminal::print(&text)?;
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -1,12 +1,12 @@
 //! `coracle why`: the causes behind one object's trouble, or a whole cluster's.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use coracle_diagnose::{Explanation, Inquiry, Wanted};
 
 use super::source::Source;
+use crate::terminal;
 
 pub const EXAMPLES: &str = "Examples:
   coracle why                            All that is stuck in the cluster
@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Output::Json => serde_json::to_string_pretty(&explanation)? + "\n",
         Output::Yaml => serde_saphyr::to_string(&explanation)?,
     };
-    io::stdout().write_all(text.as_bytes())?;
+    terminal::print(&text)?;
     Ok(if explanation.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
