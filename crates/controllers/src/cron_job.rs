@@ -33,13 +33,14 @@ struct Controller {
 pub fn start(context: &Context) {
     let queue = Queue::default();
     let (keys, world) = (queue.clone(), context.world.clone());
-    context.cache.listen(&[Resource::CRON_JOBS, Resource::JOBS], move |_, change| {
+    context.cache.listen(&[Resource::CRON_JOBS, Resource::JOBS], move |cache, change| {
         let key = &change.object.key;
         if key.resource == Resource::JOBS {
             change
                 .states()
                 .filter(|_| is_news::<Job>(change))
                 .filter_map(|job| owner_of(job))
+                .filter(|owner| !cache.object(owner).is_some_and(|it| cache.rests(&it)))
                 .for_each(|it| keys.add(it));
             return;
         }

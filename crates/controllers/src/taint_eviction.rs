@@ -88,6 +88,10 @@ impl Controller {
         let evicting = node.spec.taints.iter().filter(|it| it.effect == TaintEffect::NoExecute && !change.deleted);
         let (taints, mut state) = (Vec::from_iter(evicting.cloned()), self.state.lock());
         if state.tainted.get(name).map_or(&[][..], |known| &known.taints) == taints {
+            // A twin's node has spared its pods until now.
+            if !taints.is_empty() && change.previous.as_ref().is_some_and(|previous| cache.rests(previous)) {
+                cache.pods_on(name).iter().for_each(|pod| self.queue.add(pod.key().clone()));
+            }
             return;
         }
         if taints.is_empty() {
@@ -132,7 +136,7 @@ impl Controller {
     fn deadline(&self, pod: &Object, now: Timestamp) -> Option<Timestamp> {
         let cache = &self.context.cache;
         let host = || cache.object(&Resource::NODES.key("", pod.view::<PodState>().node_name.clone()));
-        if cache.rests(pod) && host().is_some_and(|node| cache.rests(&node)) {
+        if cache.imported().is_some_and(|it| it.has(&pod.meta.uid)) && host().is_some_and(|node| cache.rests(&node)) {
             return None;
         }
         let Tenant { spec, status } = pod.parse();

@@ -1,7 +1,7 @@
 //! Prints for people: on a terminal, the words that give a verdict have colour, unless `NO_COLOR` is set.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 
 use anstream::stream::RawStream;
 use anstream::{AutoStream, ColorChoice};
@@ -37,7 +37,7 @@ pub fn complain(message: impl Display) {
     let _ = write(io::stderr(), &format!("error: {message:#}\n"));
 }
 
-fn write(mut stream: impl RawStream + Write, text: &str) -> io::Result<()> {
+fn write(mut stream: impl RawStream, text: &str) -> io::Result<()> {
     match AutoStream::choice(&stream) {
         ColorChoice::Never => stream.write_all(text.as_bytes()),
         _ => stream.write_all(String::from_iter(text.split_inclusive('\n').map(coloured)).as_bytes()),

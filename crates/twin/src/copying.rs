@@ -36,6 +36,8 @@ const TOO_OLD: [(&str, &str); 4] = [
 /// Only the original's cloud would lift these.
 const CLOUD_FINALIZERS: [&str; 3] =
     ["external-attacher/", "service.kubernetes.io/load-balancer-cleanup", "service.k8s.aws/resources"];
+/// `{}` in Base64.
+const EMPTY_JSON: &str = "e30=";
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
 /// A pod's node, and its address unless that is the node's.
@@ -91,6 +93,9 @@ fn copy(draft: &Draft, found: &Object) -> Fate {
             return Fate::Malformed(mismatch.to_string());
         }
     }
+    if let Some(field) = essential_field(key.resource).filter(|field| manifest["spec"][field].is_null()) {
+        return Fate::Malformed(format!("spec.{field}: Required value"));
+    }
     match Object::new(key.resource, &manifest).map(Arc::new) {
         Ok(object) => {
             let is_pod = key.resource == Resource::PODS;
@@ -101,6 +106,18 @@ fn copy(draft: &Draft, found: &Object) -> Fate {
             Fate::Copied { rests: has_been_judged(&object, &manifest), object, address }
         }
         Err(error) => Fate::Malformed(error.to_string()),
+    }
+}
+
+/// Copies are not validated, but no component can read one that lacks this field of its spec.
+fn essential_field(resource: Resource) -> Option<&'static str> {
+    match resource {
+        DEFINITIONS => Some("versions"),
+        Resource::PODS => Some("containers"),
+        Resource::DEPLOYMENTS | Resource::REPLICA_SETS | Resource::STATEFUL_SETS | Resource::DAEMON_SETS => {
+            Some("selector")
+        }
+        _ => None,
     }
 }
 
@@ -173,12 +190,14 @@ fn modernize(resource: Resource, manifest: &mut Value) {
 fn disarm(resource: Resource, manifest: &mut Value) {
     match resource {
         DEFINITIONS => manifest.at("spec").set("conversion", json!({"strategy": "None"})),
-        // Its type would not be valid with empty values.
-        Resource::SECRETS
-            if manifest["type"].text().starts_with("kubernetes.io/") && manifest["type"] != "kubernetes.io/tls" =>
-        {
-            manifest.set("type", "Opaque");
-        }
+        // It must stay valid, and its type cannot be changed by a later apply.
+        Resource::SECRETS => match manifest["type"].text() {
+            "kubernetes.io/dockerconfigjson" => manifest.at("data").set(".dockerconfigjson", EMPTY_JSON),
+            "kubernetes.io/dockercfg" => manifest.at("data").set(".dockercfg", EMPTY_JSON),
+            "kubernetes.io/ssh-auth" => manifest.at("data").set("ssh-privatekey", EMPTY_JSON),
+            "kubernetes.io/service-account-token" => manifest.set("type", "Opaque"),
+            _ => {}
+        },
         _ => {}
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use coracle_diagnose::{Group, MACHINE_TYPE_LABEL, Origin, is_control_plane, is_passing, zone_of};
 use coracle_model::fleet::{self, GROUP_LABEL, SIMULATED_LABEL};
 use coracle_model::json::Json;
-use coracle_model::views::{NodeState, Typed};
+use coracle_model::views::{NodeState, PodState, Typed};
 use coracle_model::{Object, Resource, Text};
 use serde_json::{Value, json};
 
@@ -22,6 +22,9 @@ type Node = Typed<NodeState>;
 
 pub fn adopt_nodes(draft: &mut Draft) {
     let mut loose = BTreeMap::from_iter(draft.copy.list::<NodeState>("").map(|node| (node.name().clone(), node)));
+    // The partition of their node holds these still, and they must catch up when it is healed.
+    let is_cut_off = |pod: &Typed<PodState>| loose.get(&pod.node_name).is_some_and(|node| !node.is_ready());
+    draft.restless.extend(draft.copy.list::<PodState>("").filter(is_cut_off).map(|pod| pod.key().clone()));
     let mut groups = Vec::new();
     for group in Group::all_of(draft.original).into_iter().filter(|group| !group.is_bastion()) {
         let nodes = Vec::from_iter(group.nodes.iter().filter_map(|name| loose.remove(name)));
@@ -109,6 +112,8 @@ fn adopt(draft: &mut Draft, node: &Node, group: &Object, machine: &Value) {
         metadata.at("labels").set(SIMULATED_LABEL, "true");
         metadata.at("labels").set(GROUP_LABEL, group.name().as_str());
         metadata.at("annotations").set_absent("volumes.kubernetes.io/controller-managed-attach-detach", "true");
+        // Its machine is now the fleet's, and nothing would lift one such as Karpenter's.
+        metadata.remove("finalizers");
         node.at("spec").set("providerID", provider_id.as_str());
         // No simulated node reports it, so it would hold each disk for ever.
         node.at("status").remove("volumesInUse");

@@ -17,8 +17,9 @@ const HASH_LABEL: &str = "pod-template-hash";
 /// A controller adds these to the labels of its template.
 const OWN_LABELS: [&str; 4] =
     [Labels::REVISION, GENERATION_LABEL, "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"];
-/// What a pod has that its template had not.
-const OWN_FIELDS: [&str; 5] = ["nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers"];
+/// What a pod has that its template had not, or that would make a new one wait for what no twin runs.
+const OWN_FIELDS: [&str; 7] =
+    ["nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers", "readinessGates", "schedulerName"];
 
 pub type Pod = Typed<PodState>;
 /// By UID, the pods of each controller, from the oldest on.

@@ -1,5 +1,6 @@
 //! A twin stands still until it is changed, and then does what its original would.
 
+mod oddities;
 mod production;
 
 use std::collections::{BTreeMap, BTreeSet};

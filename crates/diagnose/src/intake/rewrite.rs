@@ -49,12 +49,16 @@ fn with_type(kind: &Kind, api_version: &str, json: &[u8]) -> Vec<u8> {
         .concat()
 }
 
-/// Annotations go too, as several tools keep a copy of the whole object in one.
+/// Other annotations than Helm's go too, as several tools keep a copy of the whole object in one.
 fn keep_only_key_names(secret: &mut Value) {
+    const HELM_OWNERSHIP: [&str; 2] = ["meta.helm.sh/release-name", "meta.helm.sh/release-namespace"];
     let keys = secret["data"].members().chain(secret["stringData"].members());
     let data: Map<_, _> = keys.map(|(key, _)| (key.clone(), json!(""))).collect();
     let mut kept = json!({"metadata": secret.remove("metadata"), "data": data});
-    kept.at("metadata").remove("annotations");
+    let annotations = kept.at("metadata").remove("annotations");
+    for name in HELM_OWNERSHIP.into_iter().filter(|name| annotations[name].is_string()) {
+        kept.at("metadata").at("annotations").set(name, annotations[name].clone());
+    }
     kept.set("type", secret["type"].as_str());
     *secret = kept;
 }
