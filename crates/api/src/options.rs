@@ -19,6 +19,8 @@ pub struct Options {
     pub node_ports: RangeInclusive<u16>,
     /// Of service account tokens.
     pub issuer: Text,
+    /// The tokens of these are accepted too.
+    pub other_issuers: Vec<Text>,
     /// A token for any of these is meant for this server.
     pub audiences: Vec<Text>,
     /// Users by their fixed bearer tokens.
@@ -38,6 +40,7 @@ impl Default for Options {
             service_range: Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16),
             node_ports: 30000..=32767,
             issuer: API_AUDIENCE.into(),
+            other_issuers: Vec::new(),
             audiences: vec![API_AUDIENCE.into()],
             static_tokens: BTreeMap::new(),
             serves_anonymous: true,

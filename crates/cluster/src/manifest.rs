@@ -57,6 +57,9 @@ impl Manifest {
             let text = std::fs::File::open(path).and_then(read_text).map_err(failed)?;
             return Self::parse(&path.display().to_string(), &text);
         }
+        if path.join("Chart.yaml").is_file() {
+            return Err(ManifestError(format!("{} is a Helm chart: give what `helm template` prints", path.display())));
+        }
         let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut files: Vec<std::path::PathBuf> = entries.map_err(failed)?;
         files.retain(|file| {
@@ -171,6 +174,8 @@ mod tests {
         assert!(Manifest::read(&empty).err().unwrap().to_string().contains("holds no objects"));
         std::fs::write(folder.path().join("shop.yml"), "{apiVersion: v1, kind: Namespace}").unwrap();
         assert_eq!(Manifest::read(folder.path()).unwrap().len(), 1);
+        std::fs::write(folder.path().join("Chart.yaml"), "name: shop").unwrap();
+        assert!(Manifest::read(folder.path()).err().unwrap().to_string().contains("helm template"));
     }
 
     #[test]

@@ -50,7 +50,7 @@ pub struct Gap {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum GapCause {
-    #[error("the snapshot does not include them")]
+    #[error("the snapshot has none, and may have left them out")]
     NotIncluded,
     #[error("the snapshot has only those in {0}")]
     OnlyIn(String),

@@ -115,7 +115,12 @@ impl Api {
                 resource.key(if resource == Resource::NODES { "" } else { namespace }, identity[claim]["name"].text());
             self.cache.object(&key).is_some_and(|object| identity[claim]["uid"].text() == object.meta.uid)
         };
+        let options = self.options();
         let holds = self.world.real_now().as_second() < claims["exp"].int()
+            && [&options.issuer]
+                .into_iter()
+                .chain(&options.other_issuers)
+                .any(|issuer| claims["iss"].text() == *issuer)
             && claims["aud"].items().iter().any(|listed| listed == audience)
             && exists("serviceaccount", Resource::SERVICE_ACCOUNTS)
             && BINDABLE.iter().all(|&(_, claim, resource)| identity[claim].is_null() || exists(claim, resource));

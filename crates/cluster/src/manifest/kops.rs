@@ -2,6 +2,7 @@
 
 mod autoscaler;
 mod group;
+mod shapes;
 mod sizes;
 #[cfg(test)]
 mod tests;
@@ -63,6 +64,11 @@ fn translate(manifests: Vec<Manifest>) -> Result<Vec<Manifest>, ManifestError> {
     }
     let shared = cluster.as_mut().map(group::Shared::take);
     for draft in &mut groups {
+        let owner = draft.manifest.object["metadata"]["labels"][CLUSTER_LABEL].text().to_owned();
+        if let Some(cluster) = cluster.as_ref().filter(|cluster| !owner.is_empty() && owner != cluster.name) {
+            draft
+                .remark(format_args!("it is labelled as a group of {owner}, and is taken for one of {}", cluster.name));
+        }
         group::translate(draft, shared.as_ref())?;
     }
     if let Some(cluster) = &mut cluster {
@@ -114,6 +120,8 @@ impl Draft {
             return Err(manifest.faults([(stray.as_str(), "unknown field")]));
         } else if name.is_empty() {
             return Err(manifest.faults([("metadata.name", "Required value")]));
+        } else if let faults @ [_, ..] = &shapes::faults(object)[..] {
+            return Err(manifest.faults(faults.iter().map(|(field, fault)| (field.as_str(), fault))));
         }
         match &mut theirs {
             Value::Object(fields) => fields.retain(|_, value| !value.is_null()),

@@ -112,7 +112,7 @@ pub fn run_asset(asset: &Asset) -> Result<ExitCode> {
         Program::KubeApiserver => (api_server::HELP, api_server::VERSION),
     };
     for (flag, answer) in [("help", help), ("h", help), ("version", version)] {
-        if flags.text(flag).is_some() {
+        if flags.text(flag).is_some_and(|value| value != "false") {
             writeln!(io::stdout(), "{answer}")?;
             return Ok(ExitCode::SUCCESS);
         }

@@ -69,6 +69,9 @@ impl Source {
             Some(name) => {
                 cluster.with_context(|| format!("there is no cluster {name:?}, of coracle or in the kubeconfig"))
             }
+            None if self.kubeconfig.is_none() && self.context.is_none() => {
+                cluster.context("kubectl has no cluster (`coracle up` starts one, and --from reads a dump)")
+            }
             None => Ok(cluster?),
         }
     }

@@ -1,5 +1,6 @@
 //! `coracle why`: the causes behind one object's trouble, or a whole cluster's.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -52,6 +53,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 async fn explain(args: &Args) -> Result<Explanation> {
+    if let [word] = &args.object[..]
+        && Path::new(word).is_file()
+    {
+        bail!("{word} is a file: to read it as a dump, write --from before it");
+    }
     let object = match Vec::from_iter(args.object.iter().flat_map(|word| word.split('/'))).as_slice() {
         [] | ["cluster"] => None,
         &[kind, name] if !kind.is_empty() && !name.is_empty() => Some((kind, name)),

@@ -109,6 +109,9 @@ fn unknown_key(key: &str, form: &Value, forms: &[&Value]) -> String {
     let leading = forms.iter().filter_map(|form| form["required"][0].as_str());
     match words::nearest(key, own.iter().copied().chain(leading)) {
         Some(nearest) => format!("unknown key: did you mean {nearest}?"),
+        None if ["advance", "wait"].contains(&key) && own.contains(&"sleep") => {
+            "unknown key: did you mean sleep?".into()
+        }
         None => format!("unknown key: expected {}", words::either(own)),
     }
 }

@@ -61,6 +61,9 @@ pub fn translate(draft: &mut Draft, cluster: Option<&Shared>) -> Result<(), Mani
     draft.ours = json!({"role": role, "minSize": min, "maxSize": max, "nodeLabels": group.machine.node_labels});
     draft.ours.set("autoscale", (group.opts_out || group.role != "Node").then_some(false));
     let zones = zones(draft, cluster)?;
+    if zones.is_empty() && cluster.is_some_and(|it| !it.subnets.is_zero()) {
+        draft.remark("none of its subnets has a zone, so it gets the default one");
+    }
     draft.ours.set("zones", (!zones.is_empty()).then(|| json!(zones)));
 
     let nothing = Shared::default();

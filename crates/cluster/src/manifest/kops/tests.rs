@@ -129,3 +129,20 @@ fn where_their_kinds_are_served_they_are_left_alone() {
     let manifests = Manifest::parse("a.yaml", &group("a", "")).unwrap();
     assert!(matches!(Manifest::translate_kops(&manifests, |_, _| true), Ok(Cow::Borrowed(_))));
 }
+
+#[test]
+fn a_value_that_would_pass_for_absent_is_refused_or_remarked_on() {
+    for (document, fault) in [
+        (group("a", "mixedInstancesPolicy: {instances: m5.large}"), "instances: must be a list"),
+        (group("a", "kubelet: {nodeLabels: [a=b]}"), "spec.kubelet.nodeLabels: must be a map"),
+        (group("a", "manager: karpenter"), "CloudGroup or Karpenter"),
+        (group("a", "rootVolumeSize: 0"), "above 0"),
+        (group("a, lables: {}", ""), "metadata.lables: unknown field"),
+    ] {
+        let refusal = translated(&[document]).err().unwrap().to_string();
+        assert!(refusal.contains(fault), "{refusal}");
+    }
+    let stranger = group("a, labels: {kops.k8s.io/cluster: other}", "");
+    let remarks = read(&[cluster("").replace("zone:", "zoen:"), stranger]).1.concat();
+    assert!(remarks.contains("a group of other") && remarks.contains("none of its subnets has a zone"), "{remarks}");
+}

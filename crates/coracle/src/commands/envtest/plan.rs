@@ -66,7 +66,10 @@ pub fn from(mut flags: Flags, controllers: Controllers) -> Result<Plan> {
     };
     let (certificate, key) =
         (serving("tls-cert-file", "apiserver.crt")?, serving("tls-private-key-file", "apiserver.key")?);
-    let client_authorities = file(&mut flags, "client-ca-file")?.unwrap_or_default();
+    let client_authorities = file(&mut flags, "client-ca-file")?;
+    let is_usable = client_authorities.as_ref().is_none_or(|text| text.contains("-----BEGIN CERTIFICATE-----"));
+    ensure!(is_usable, "--client-ca-file holds no certificate");
+    let client_authorities = client_authorities.unwrap_or_default();
     let token_key = file(&mut flags, "service-account-signing-key-file")?;
     // envtest gives the public half of the signing key.
     if flags.each("service-account-key-file").len() > usize::from(token_key.is_some()) {
@@ -96,7 +99,7 @@ fn access(flags: &mut Flags, options: &mut Options) -> Result<()> {
         return Err(invalid("authorization-mode", mode, "coracle has RBAC, Node and AlwaysAllow"));
     }
     ensure!(!has("Node") || has("RBAC") || has("AlwaysAllow"), "--authorization-mode Node: RBAC cannot be left out");
-    (options.always_allows, options.authorizes_nodes) = (has("AlwaysAllow"), has("Node"));
+    (options.always_allows, options.authorizes_nodes) = (modes.is_empty() || has("AlwaysAllow"), has("Node"));
     if let Some(name) = flags.names().find(|name| REFUSED.iter().any(|start| name.starts_with(start))) {
         bail!("--{name} is not supported: coracle knows users by certificates and tokens, and authorises by RBAC");
     }
@@ -107,7 +110,7 @@ fn access(flags: &mut Flags, options: &mut Options) -> Result<()> {
     }
     let issuers = Vec::from_iter(flags.each("service-account-issuer").into_iter().map(Into::into));
     if let Some(first) = issuers.first().cloned() {
-        (options.issuer, options.audiences) = (first, issuers);
+        (options.issuer, options.other_issuers, options.audiences) = (first, issuers[1..].to_vec(), issuers);
     }
     let audiences = flags.list("api-audiences");
     if !audiences.is_empty() {
@@ -134,6 +137,8 @@ fn admission(flags: &mut Flags, options: &mut Options, warnings: &mut Vec<String
 fn services(flags: &mut Flags, options: &mut Options, warnings: &mut Vec<String>) -> Result<()> {
     const FLAG: &str = "service-cluster-ip-range";
     let ranges = flags.text(FLAG).unwrap_or_default();
+    let of_ipv4 = ranges.split(',').filter(|text| !text.contains(':') && !text.is_empty());
+    ensure!(of_ipv4.count() <= 1, "--{FLAG} takes only one range of IPv4");
     for text in ranges.split_terminator(',') {
         match text.trim().parse().map_err(|error| invalid(FLAG, text, error))? {
             IpNet::V4(range) if range.prefix_len() <= 29 => options.service_range = range.trunc(),

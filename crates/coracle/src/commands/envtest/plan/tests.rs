@@ -55,6 +55,8 @@ fn what_cannot_be_done_without_is_refused_by_name() {
         ("--enable-admission-plugins=Priority --disable-admission-plugins=Priority", "in both"),
         ("--service-cluster-ip-range=fd00::/108", "IPv4"),
         ("--service-cluster-ip-range=10.0.0.0/31", "8 addresses"),
+        ("--service-cluster-ip-range=10.0.0.0/24,10.1.0.0/24", "only one"),
+        ("--client-ca-file=/dev/null", "no certificate"),
         ("--service-node-port-range=9-1", "9-1"),
         ("--service-node-port-range=65535+1", "FIRST-LAST"),
         ("--runtime-config=api/all=maybe", "maybe"),
