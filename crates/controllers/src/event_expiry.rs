@@ -12,7 +12,9 @@ pub fn start(context: &Context) {
     let queue = Queue::default();
     let events = queue.clone();
     context.cache.listen(&[Resource::EVENTS], move |_, change| {
-        if let (None, Some(created)) = (&change.previous, change.object.meta.creation_timestamp) {
+        if change.deleted {
+            events.cancel_timer(&change.object.key);
+        } else if let (None, Some(created)) = (&change.previous, change.object.meta.creation_timestamp) {
             events.add_at(change.object.key.clone(), time::after_seconds(created, SECONDS_KEPT));
         }
     });

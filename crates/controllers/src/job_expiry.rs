@@ -11,7 +11,9 @@ pub fn start(context: &Context) {
     let queue = Queue::default();
     let jobs = queue.clone();
     context.cache.listen(&[Resource::JOBS], move |_, change| {
-        if let Some(expiry) = change.current().and_then(|job| expiry(job)) {
+        if change.deleted {
+            jobs.cancel_timer(&change.object.key);
+        } else if let Some(expiry) = expiry(&change.object) {
             jobs.add_at(change.object.key.clone(), expiry);
         }
     });

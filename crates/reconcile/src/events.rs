@@ -3,6 +3,7 @@
 mod allowance;
 mod recent;
 mod similar;
+mod subjects;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use recent::Recent;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 use similar::Similar;
+use subjects::Subjects;
 use tokio::sync::mpsc;
 
 use crate::{Context, together};
@@ -61,17 +63,7 @@ struct Tally {
 impl Recorder {
     pub(crate) fn start(context: &Context, source: &str) -> Self {
         let (reports, inbox) = mpsc::unbounded_channel();
-        let lane = context.world.chance(source).below(LANES) as i128;
-        let writer = Writer {
-            context: context.clone(),
-            source: source.into(),
-            tallies: Recent::default(),
-            similar: Similar::default(),
-            allowances: Allowances::default(),
-            last_stamp: 0,
-            lane,
-        };
-        context.world.spawn(writer.run(inbox));
+        context.world.spawn(Writer::new(context, source).run(inbox));
         Self { reports, host: Text::default() }
     }
 
@@ -110,11 +102,25 @@ struct Writer {
     tallies: Recent<Identity, Tally>,
     similar: Similar,
     allowances: Allowances,
+    subjects: Subjects,
     last_stamp: i128,
     lane: i128,
 }
 
 impl Writer {
+    fn new(context: &Context, source: &str) -> Self {
+        Self {
+            context: context.clone(),
+            source: source.into(),
+            tallies: Recent::default(),
+            similar: Similar::default(),
+            allowances: Allowances::default(),
+            subjects: Subjects::default(),
+            last_stamp: 0,
+            lane: context.world.chance(source).below(LANES) as i128,
+        }
+    }
+
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Report>) {
         let mut reports = Vec::new();
         while inbox.recv_many(&mut reports, EVENTS_IN_A_BATCH).await > 0 {
@@ -139,12 +145,24 @@ impl Writer {
             for error in outcomes.into_iter().filter_map(Result::err).filter(|error| !is_expected(error.reason)) {
                 tracing::warn!(%error, "cannot record an event");
             }
+            self.forget_the_gone();
+        }
+    }
+
+    fn forget_the_gone(&mut self) {
+        let gone = self.subjects.take_gone(&self.context.cache);
+        if !gone.is_empty() {
+            self.tallies
+                .retain(|(Identity::Single { topic, .. } | Identity::Combined(topic)), _| !gone.contains(&topic.uid));
+            self.similar.forget(|uid| gone.contains(uid));
+            self.allowances.forget(|uid| gone.contains(uid));
         }
     }
 
     /// The Event to write and what to add to its count, if the allowance has room.
     fn count(&mut self, report: &mut Report, now: Timestamp) -> Option<(Key, i64)> {
         let (about, topic) = (&report.about, report.topic.clone());
+        self.subjects.note(about);
         let identity = if self.similar.are_many(topic.clone(), &report.message, now) {
             report.message = format!("(combined from similar events): {}", report.message).into();
             Identity::Combined(topic)
@@ -217,6 +235,24 @@ mod tests {
         let mut counts: Vec<_> = events.iter().map(|event| event.to_value()["count"].int()).collect();
         counts.sort_unstable();
         assert_eq!(counts, [1, 4]);
+    }
+
+    #[tokio::test]
+    async fn what_is_known_of_an_object_goes_with_it() {
+        let rig = Rig::new(1).await;
+        let (mut writer, lasting) = (Writer::new(&rig, "test"), rig.object(Resource::NAMESPACES, "default"));
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "brief"}});
+        let brief = rig.client.create(map).await.unwrap();
+        rig.client.delete(&brief).await.unwrap();
+        for about in [&lasting, &brief].repeat(subjects::FEWEST_REPORTS_BETWEEN_LOOKS) {
+            let topic =
+                Topic { uid: about.meta.uid.clone(), host: "".into(), severity: "Normal", reason: "Seen".into() };
+            let mut report = Report { about: about.clone(), topic, field_path: "".into(), message: "".into() };
+            writer.count(&mut report, rig.world.now());
+        }
+        assert_eq!(writer.tallies.count(), 2);
+        writer.forget_the_gone();
+        assert_eq!(writer.tallies.count(), 1);
     }
 
     #[tokio::test]

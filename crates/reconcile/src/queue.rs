@@ -68,6 +68,11 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         }
     }
 
+    /// Drops the timer of `key`, which would otherwise outlast an object that has gone.
+    pub fn cancel_timer(&self, key: &K) {
+        self.0.state.lock().cancel_timer(key);
+    }
+
     /// Takes back the keys that `is_needless` accepts, and their timers. Nobody may be taking keys yet.
     pub(crate) fn forget(&self, is_needless: impl Fn(&K) -> bool) {
         let mut state = self.0.state.lock();

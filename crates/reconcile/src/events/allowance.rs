@@ -18,6 +18,10 @@ type Subject = (Text, &'static str);
 pub struct Allowances(Recent<Subject, Timestamp>);
 
 impl Allowances {
+    pub fn forget(&mut self, is_gone: impl Fn(&str) -> bool) {
+        self.0.retain(|(uid, _), _| !is_gone(uid));
+    }
+
     /// Whether there was any left to spend.
     pub fn spend(&mut self, subject: Subject, now: Timestamp) -> bool {
         let whole_at = self.0.entry(subject, || now);

@@ -27,6 +27,14 @@ impl<K: Eq + Hash, V> Recent<K, V> {
         let known = self.older.remove(&key);
         self.newer.entry(key).or_insert_with(|| known.unwrap_or_else(fresh))
     }
+
+    pub fn count(&self) -> usize {
+        self.newer.len() + self.older.len()
+    }
+
+    pub fn retain(&mut self, mut keeps: impl FnMut(&K, &V) -> bool) {
+        [&mut self.newer, &mut self.older].into_iter().for_each(|map| map.retain(|key, value| keeps(key, value)));
+    }
 }
 
 #[cfg(test)]
@@ -40,7 +48,7 @@ mod tests {
             *recent.entry(0, || 0) += 1;
             *recent.entry(key, || 0) += 1;
         }
-        assert!(recent.newer.len() + recent.older.len() <= 2 * REMEMBERED);
+        assert!(recent.count() <= 2 * REMEMBERED);
         assert_eq!([*recent.entry(0, || 0), *recent.entry(1, || 0)], [5 * REMEMBERED, 0]);
     }
 }

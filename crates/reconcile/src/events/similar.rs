@@ -25,6 +25,10 @@ struct Run {
 }
 
 impl Similar {
+    pub fn forget(&mut self, is_gone: impl Fn(&str) -> bool) {
+        self.0.retain(|topic, _| !is_gone(&topic.uid));
+    }
+
     /// Notes an event, and tells whether it is one too many to stand alone.
     pub fn are_many(&mut self, topic: Topic, message: &str, now: Timestamp) -> bool {
         let run = self.0.entry(topic, || Run { last_heard: now, messages: VecDeque::new() });
